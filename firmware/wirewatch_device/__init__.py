@@ -1,0 +1,1 @@
+"""The firmware: drivers, queue, uplink and main loop, for MicroPython."""

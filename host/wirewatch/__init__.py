@@ -1,0 +1,1 @@
+"""Training, alarms, the monitor and offline analytics."""

@@ -1,0 +1,1 @@
+"""A simulated overhead line, and a virtual board that runs the real firmware."""
