@@ -1,0 +1,7 @@
+"""The one reader and writer of tables: CSV (also gzipped) and xlsx, as people really save them."""
+
+from wirewatch.tables.columns import Column, Kind, TableOptions
+from wirewatch.tables.reader import read_table
+from wirewatch.tables.writer import csv_text, write_table
+
+__all__ = ["Column", "Kind", "TableOptions", "csv_text", "read_table", "write_table"]

@@ -1,0 +1,245 @@
+"""Turns a file's cells into typed columns, and accounts for every row that it leaves out."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from wirewatch.errors import InputError
+from wirewatch.tables.cells import Cells, read_cells
+from wirewatch.tables.columns import Column, Kind, Match, TableOptions, match_headers, plain_name, squash
+from wirewatch.tables.numbers import decimal_mark, parse_numbers
+from wirewatch.tables.times import local_dates, parse_clock_times, utc_times
+from wirewatch.tables.units import conversion, convertible
+from wirewatch.tables.writer import FORMULA_START
+
+_log = logging.getLogger(__name__)
+
+_NO_VALUE = r"(?i)^(?:[+-]?nan|nat|#?n/?a|n\.a\.|null|none|nil|missing|[-–—/?.]+|\\N|#[a-z/0]+[!?])$"
+_DATE = Column("date", Kind.DATE, aliases=("day", "datum", "日期"))
+_EXPECTED = {Kind.NUMBER: "a number", Kind.TIME: "a date and time", Kind.DATE: "a date"}
+
+
+def read_table(
+    path: Path | str,
+    columns: Sequence[Column],
+    options: TableOptions | None = None,
+    *,
+    keep_other: bool = False,
+    allow_empty: bool = False,
+) -> pl.DataFrame:
+    """Return those of `columns` that the file has, in the file's row order, with null for empty cells.
+
+    `keep_other` adds the remaining columns under lower-case names: as numbers if most of their cells
+    are numbers, else as text. Skipped rows are logged as warnings; anything worse is an InputError.
+    """
+    options = options or TableOptions()
+
+    def score(row: Sequence[str]) -> tuple[int, int]:
+        matches = match_headers(row, columns, options)
+        return sum(column.required for column in columns if column.name in matches), len(matches)
+
+    try:
+        table = _Table(path, read_cells(Path(path), score, options), options)
+        frame = table.typed(columns, keep_other)
+        if frame.is_empty() and not allow_empty:
+            raise InputError("has no usable rows below its header")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return frame
+
+
+class _Table:
+    def __init__(self, path: Path | str, cells: Cells, options: TableOptions) -> None:
+        self._path = path
+        self._cells = cells
+        self._options = options
+        trimmed = pl.all().str.strip_chars().replace("", None)
+        self._rows = cells.rows.select(trimmed).with_row_index("row", cells.first_row)
+        self._kept = ~self._rows.select(pl.all_horizontal(pl.exclude("row").is_null())).to_series()
+
+    def typed(self, wanted: Sequence[Column], keep_other: bool) -> pl.DataFrame:
+        found = self._find(wanted)
+        self._skip_repeated_headers(found)
+        units_row = self._take_units_row(found)
+        self._join_date_and_time(found)
+        if keep_other:
+            found |= self._others(found)
+        if (beyond := str(len(self._cells.headers))) in self._rows.columns:
+            cells = self._rows[beyond]
+            self._reject(cells.is_not_null(), cells, "stands beyond the last column of the header")
+
+        texts = {column: self._texts(column, match) for column, match in found.items()}
+        mark = {"point": ".", "comma": ","}.get(self._options.decimal or "") or decimal_mark(
+            (texts[column] for column in texts if column.kind is Kind.NUMBER), self._cells.separator
+        )
+        series = next((texts[column] for column in texts if column.names_series), None)
+        values = {}
+        for column, match in found.items():
+            unit = self._unit(column, [match.unit, units_row.get(str(match.index))])
+            values[column] = self._parse(column, texts[column], mark, unit, series)
+        self._account_for_gaps(texts, values)
+        frame = pl.DataFrame({column.name: cells for column, cells in values.items()}).filter(self._kept)
+        for column in found:
+            self._question_unit(column, frame[column.name])
+        return frame
+
+    def _find(self, wanted: Sequence[Column]) -> dict[Column, Match]:
+        headers = [header.strip() for header in self._cells.headers]
+        matches = match_headers(headers, wanted, self._options)
+        for column in wanted:
+            if len(tied := matches.get(column.name, [])) > 1:
+                raise InputError(
+                    f"columns {' and '.join(repr(headers[match.index]) for match in tied)} could each be "
+                    f"{column.name}; rename one, or choose with --column {column.name}=HEADER"
+                )
+            if not tied and not column.required and column.name in self._options.columns:
+                _log.warning("%s: has no column %r", self._path, self._options.columns[column.name])
+        if missing := [column.name for column in wanted if column.required and column.name not in matches]:
+            shown = ", ".join(repr(header[:40]) for header in headers[:30])
+            raise InputError(
+                f"has no column for {', '.join(missing)}. Its header seems to be {shown}. "
+                f"Name yours with --column {missing[0]}=HEADER"
+            )
+        return {column: matches[column.name][0] for column in wanted if column.name in matches}
+
+    def _others(self, found: dict[Column, Match]) -> dict[Column, Match]:
+        taken = {match.index for match in found.values()}
+        renamed = {squash(header): name for name, header in self._options.columns.items()}
+        names = {column.name for column in found}
+        others = {}
+        for index, header in enumerate(self._cells.headers):
+            name = renamed.get(squash(header), plain_name(header))
+            # A column with no header, or pandas' name for one, is a row counter.
+            if index in taken or re.fullmatch(r"(unnamed_\d+)?", name) or str(index) not in self._rows:
+                continue
+            if name in names:
+                raise InputError(f"has two columns named {name!r}; rename one")
+            names.add(name)
+            cells = self._texts(Column(name, Kind.NUMBER), Match(index, None)).drop_nulls().head(1000)
+            readable = max(parse_numbers(cells, mark, None).count() for mark in ".,")
+            kind = Kind.NUMBER if 2 * readable >= cells.len() else Kind.TEXT
+            others[Column(name, kind, required=False)] = Match(index, None)
+        return others
+
+    def _skip_repeated_headers(self, found: dict[Column, Match]) -> None:
+        same = (pl.col(str(m.index)).eq_missing(self._cells.headers[m.index].strip()) for m in found.values())
+        self._skip(self._rows.select(pl.all_horizontal(same)).to_series(), "repeating the header")
+
+    def _take_units_row(self, found: dict[Column, Match]) -> dict[str, str]:
+        """Data loggers put up to two rows of words under the header: units, then how each was sampled."""
+        measured = [str(match.index) for column, match in found.items() if column.kind is not Kind.TEXT]
+        units: dict[str, str] = {}
+        for position in self._kept.arg_true().head(2):
+            row = self._rows.row(position, named=True)
+            words = {key: row[key] for key in measured if row[key] and not re.match(_NO_VALUE, row[key])}
+            if not words or any(re.match(r"\W*\d(?!/\D)", word) for word in words.values()):
+                break
+            units = words | units
+            self._skip(self._rows["row"] == row["row"], "of units under the header")
+        return units
+
+    def _join_date_and_time(self, found: dict[Column, Match]) -> None:
+        dates = match_headers(self._cells.headers, [_DATE], TableOptions()).get("date")
+        for column, match in found.items():
+            if dates and column.kind is not Kind.TEXT and dates[0].index != match.index:
+                day, clock = pl.col(str(dates[0].index)), pl.col(str(match.index))
+                # A spreadsheet stores a time of day on its day zero, and a date with a time of midnight.
+                clock = clock.str.replace(r"^1899-12-3[01] ", "")
+                if (
+                    self._rows.filter(self._kept)
+                    .head(20)
+                    .select(clock.str.contains(r"^\d\d?:\d\d").any())
+                    .item()
+                ):
+                    joined = day.str.strip_suffix(" 00:00:00") + " " + clock
+                    self._rows = self._rows.with_columns(joined.alias(str(match.index))).drop(day)
+
+    def _texts(self, column: Column, match: Match) -> pl.Series:
+        cells = pl.col(str(match.index))
+        if column.kind is Kind.TEXT:
+            cells = cells.str.replace(f"^'({FORMULA_START})", "$1")
+            return self._rows.select(pl.when(self._kept).then(cells)).to_series()
+        return self._rows.select(pl.when(self._kept & ~cells.str.contains(_NO_VALUE)).then(cells)).to_series()
+
+    def _unit(self, column: Column, declared: list[str | None]) -> str | None:
+        if (given := self._options.units.get(column.name)) is None:
+            known = [unit for unit in declared if unit and convertible(unit, column.unit)]
+            # A column that bears our name, such as temperature_c, yields to a units row.
+            return known[-1] if known else column.unit
+        if not convertible(given, column.unit):
+            raise InputError(f"--unit: {column.name} cannot be converted from {given!r}")
+        return given
+
+    def _parse(
+        self, column: Column, cells: pl.Series, mark: str, unit: str | None, series: pl.Series | None
+    ) -> pl.Series:
+        if column.kind is Kind.TEXT:
+            return cells
+        if column.kind is Kind.NUMBER:
+            factor, offset = conversion(unit or "", column.unit) or (1, 0)
+            numbers = parse_numbers(cells, mark, unit)
+            return numbers if (factor, offset) == (1, 0) else (numbers * factor + offset).round(9)
+        if column.kind is Kind.TIME_OR_NUMBER:
+            numbers = parse_numbers(cells, mark, None)
+            compact_dates = cells.str.contains(r"^(?:19|20)\d\d[01]\d[0-3]\d$").all()
+            if 2 * numbers.count() > cells.count() and not compact_dates:
+                return numbers
+        times = parse_clock_times(cells, self._options)
+        if column.kind is Kind.DATE:
+            return local_dates(times, self._options)
+        utc = utc_times(times, series, self._options)
+        unplaced = utc.is_null() & times["clock"].is_not_null()
+        if self._options.repeated_hour == "skip":
+            self._skip(unplaced, "in an hour when the clocks changed")
+        self._reject(unplaced, cells, f"never came in {self._options.time_zone}: check --time-zone")
+        unzoned = times.filter(pl.col("offset").is_null() & (pl.col("clock").dt.time() != pl.time(0)))
+        if self._options.time_zone is None and unzoned.height:
+            _log.warning("%s: times name no zone and are taken as UTC; --time-zone sets another", self._path)
+        return utc
+
+    def _account_for_gaps(self, texts: dict[Column, pl.Series], values: dict[Column, pl.Series]) -> None:
+        needed = [column for column in values if column.required and not column.blank_ok]
+        measured = [values[column].is_null() for column in values if column.kind is not Kind.TEXT]
+        if measured:
+            lone = self._rows.select(pl.sum_horizontal(pl.exclude("row").is_not_null()) == 1).to_series()
+            if len(self._cells.headers) > 1:
+                self._skip(lone & pl.select(pl.all_horizontal(measured)).to_series(), "holding only a note")
+        for column in needed:
+            self._skip(texts[column].is_null(), f"with no {column.name}")
+        for column, cells in texts.items():
+            expected = _EXPECTED.get(column.kind, "a date or a number like the others")
+            unread = cells.is_not_null() & values[column].is_null()
+            self._reject(unread, cells, f"in column {column.name} is not {expected}")
+
+    def _question_unit(self, column: Column, values: pl.Series) -> None:
+        if column.typical is None or column.name in self._options.units or not values.count():
+            return
+        low, high = column.typical
+        median = values.to_frame().select(pl.all().median()).item()
+        if not low <= median <= high:
+            raise InputError(
+                f"{column.name} is typically {median:g} here, where {low:g} to {high:g} is usual. Is it in "
+                f"another unit? Name that with --unit {column.name}=UNIT, or confirm with "
+                f"--unit {column.name}={column.unit}"
+            )
+
+    def _reject(self, bad: pl.Series, cells: pl.Series, problem: str) -> None:
+        positions = (bad & self._kept).arg_true()
+        if positions.is_empty():
+            return
+        cause = f"{cells[positions[0]][:60]!r} {problem}"
+        if not self._options.skip_bad_rows:
+            more = f" ({positions.len() - 1:,} more like it)" if positions.len() > 1 else ""
+            row = self._rows["row"][positions[0]]
+            raise InputError(f"row {row}: {cause}{more}. Mend it, or leave it out with --skip-bad-rows")
+        self._skip(bad, f"where a cell such as {cause}")
+
+    def _skip(self, unwanted: pl.Series, reason: str) -> None:
+        rows = self._rows["row"].filter(unwanted & self._kept)
+        if rows.len():
+            count, where = ("1 row", "row") if rows.len() == 1 else (f"{rows.len():,} rows", "first: row")
+            _log.warning("%s: skipped %s %s (%s %d)", self._path, count, reason, where, rows[0])
+            self._kept &= ~unwanted
