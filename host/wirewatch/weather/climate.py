@@ -1,0 +1,82 @@
+"""What a model remembers of the weather it was trained on, so that it can read any later file alike."""
+
+from dataclasses import replace
+from itertools import permutations
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from wirewatch.weather.records import FAMILIES, Weather
+
+_LEAST_KNOWN_SHARE = 0.2
+_LEAST_CORRELATION = 0.5
+_LEAST_PAIRS = 10
+
+
+class Stored(BaseModel):
+    """A part of the model file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Span(Stored):
+    lowest: float
+    median: float
+    highest: float
+
+
+class Estimate(Stored):
+    """A straight line from one quantity to another of its family, such as mean wind to gusts."""
+
+    target: str
+    source: str
+    slope: float
+    intercept: float
+
+
+class Climate(Stored):
+    spans: dict[str, Span]
+    estimates: list[Estimate]  # closest first
+    temperature_grades: int = Field(ge=2, le=100)
+
+    @classmethod
+    def of(cls, weather: Weather, rows: NDArray[np.intp], temperature_grades: int) -> Self:
+        seen = {
+            name: values[rows]
+            for name, values in weather.values.items()
+            if np.mean(~np.isnan(values[rows])) >= _LEAST_KNOWN_SHARE
+        }
+        spans = {
+            name: Span(lowest=np.nanmin(values), median=np.nanmedian(values), highest=np.nanmax(values))
+            for name, values in seen.items()
+        }
+        ranked = []
+        for family in FAMILIES.values():
+            for target, source in permutations([name for name in family if name in seen], 2):
+                both = ~np.isnan(seen[target] + seen[source])
+                x, y = seen[source][both], seen[target][both]
+                if both.sum() < _LEAST_PAIRS or not (np.ptp(x) and np.ptp(y)):
+                    continue
+                correlation = np.corrcoef(x, y)[0, 1]
+                if correlation >= _LEAST_CORRELATION:
+                    slope = correlation * y.std() / x.std()
+                    line = Estimate(
+                        target=target, source=source, slope=slope, intercept=y.mean() - slope * x.mean()
+                    )
+                    ranked.append((correlation, line))
+        estimates = [line for _, line in sorted(ranked, key=lambda pair: -round(pair[0], 9))]
+        return cls(spans=spans, estimates=estimates, temperature_grades=temperature_grades)
+
+    def complete(self, weather: Weather) -> Weather:
+        """Exactly the quantities trained on, with gaps estimated from the same day's related ones."""
+        values = {name: weather.first(name) for name in self.spans}
+        for line in self.estimates:
+            source = weather.first(line.source)
+            estimated = line.intercept + line.slope * source
+            if line.target in FAMILIES["rain"]:
+                estimated = np.where(source == 0, 0, estimated.clip(0))
+            given = values[line.target]
+            values[line.target] = np.where(np.isnan(given), estimated, given)
+        return replace(weather, values=values)
