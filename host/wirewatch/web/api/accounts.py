@@ -1,0 +1,192 @@
+"""Sessions, users and API tokens."""
+
+from datetime import datetime
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from pydantic import BaseModel, Field
+
+from wirewatch.errors import InputError
+from wirewatch.monitor.records import NotFoundError
+from wirewatch.web.access import AccountsOfApp, Operator, Viewer, end_session, start_session
+from wirewatch.web.accounts import Accounts, Role, User
+from wirewatch.web.api.shapes import Answer, Body, Done, Words
+from wirewatch.web.context import DepotOfApp, Id
+
+router = APIRouter(tags=["Users"])
+# What the sign-in pages call, before there is a session. Programs use tokens instead.
+entrance = APIRouter(include_in_schema=False)
+
+
+class Password(Body):
+    password: str = Field(max_length=1000)
+
+
+class Credentials(Password):
+    name: Words
+
+
+class Invited(Password):
+    link: Words
+
+
+class FirstOperator(Credentials, Invited):
+    pass
+
+
+class PasswordChange(Password):
+    current: str = Field("", max_length=1000, description="Needed if you already have a password.")
+
+
+class RoleChange(Body):
+    role: Role
+
+
+class NewUser(RoleChange):
+    name: Words
+
+
+class Invitation(BaseModel):
+    link: str = Field(description="Where the user chooses a password. It works once, within a day.")
+
+
+class NewToken(Body):
+    label: Words
+
+
+class Token(Answer):
+    id: int
+    user: str
+    label: str
+    created: datetime
+
+
+class Secret(BaseModel):
+    token: str = Field(description="Shown only this once.")
+
+
+@entrance.post("/session")
+def sign_in(request: Request, response: Response, body: Credentials) -> Done:
+    user = _checked(request, body.name.strip(), body.password)
+    start_session(request, response, user.name)
+    return Done(message="Signed in.")
+
+
+@entrance.post("/invitation")
+def accept_invitation(request: Request, response: Response, accounts: AccountsOfApp, body: Invited) -> Done:
+    start_session(request, response, accounts.redeem_invitation(body.link, body.password))
+    return Done(message="Signed in.")
+
+
+@entrance.post("/first-operator")
+def create_first_operator(
+    request: Request, response: Response, accounts: AccountsOfApp, body: FirstOperator
+) -> Done:
+    accounts.redeem_first_operator(body.link, body.name.strip(), body.password)
+    start_session(request, response, body.name.strip())
+    return Done(message="Signed in.")
+
+
+@router.delete("/session", include_in_schema=False)
+def sign_out(request: Request, response: Response) -> Done:
+    end_session(request, response)
+    return Done(message="Signed out.")
+
+
+@router.put("/password", include_in_schema=False)
+def change_password(
+    request: Request, response: Response, accounts: AccountsOfApp, user: Viewer, body: PasswordChange
+) -> Done:
+    if user.has_password:
+        _checked(request, user.name, body.current)
+    elif "Authorization" in request.headers:
+        raise HTTPException(403, "a token cannot give its user a password")
+    accounts.set_password(user.name, body.password)
+    start_session(request, response, user.name)
+    return Done(message="Saved. Your other sessions have ended.")
+
+
+@router.get("/users")
+def list_users(accounts: AccountsOfApp, _: Operator) -> list[User]:
+    """List the users. Only for operators."""
+    return accounts.users()
+
+
+@router.post("/users", status_code=201)
+def add_user(
+    request: Request, accounts: AccountsOfApp, depot: DepotOfApp, user: Operator, body: NewUser
+) -> Invitation:
+    """Add a user, and get the link at which they choose a password."""
+    name = body.name.strip()
+    accounts.add_user(name, body.role)
+    depot.audit.record("user added", f"{name} as {body.role}", by=user.name)
+    return _invitation(request, accounts, name)
+
+
+@router.post("/users/{name}/invitation")
+def invite(
+    request: Request, accounts: AccountsOfApp, depot: DepotOfApp, user: Operator, name: str
+) -> Invitation:
+    """Get a link at which a user chooses a new password."""
+    invitation = _invitation(request, accounts, name)
+    depot.audit.record("password link made", f"for {name}", by=user.name)
+    return invitation
+
+
+@router.put("/users/{name}/role")
+def change_role(
+    accounts: AccountsOfApp, depot: DepotOfApp, user: Operator, name: str, body: RoleChange
+) -> Done:
+    """Change another user's role."""
+    accounts.set_role(_another(name, user), body.role)
+    depot.audit.record("role changed", f"{name} to {body.role}", by=user.name)
+    return Done(message=f"The role of {name} is now {body.role}.")
+
+
+@router.delete("/users/{name}")
+def remove_user(accounts: AccountsOfApp, depot: DepotOfApp, user: Operator, name: str) -> Done:
+    """Remove another user, with their sessions and tokens."""
+    accounts.remove_user(_another(name, user))
+    depot.audit.record("user removed", name, by=user.name)
+    return Done(message=f"Removed {name}.")
+
+
+@router.get("/tokens", response_model=list[Token])
+def list_tokens(accounts: AccountsOfApp, user: Viewer) -> list:
+    """List your API tokens or, for an operator, everybody's."""
+    return [token for token in accounts.tokens() if user.role == "operator" or token.user == user.name]
+
+
+@router.post("/tokens", status_code=201)
+def create_token(accounts: AccountsOfApp, user: Viewer, body: NewToken) -> Secret:
+    """Create an API token, which acts with your role until it is revoked."""
+    return Secret(token=accounts.create_token(user.name, body.label))
+
+
+@router.delete("/tokens/{token_id}")
+def revoke_token(accounts: AccountsOfApp, user: Viewer, token_id: Id) -> Done:
+    """Revoke one of the API tokens that you can list."""
+    if token_id not in {token.id for token in list_tokens(accounts, user)}:
+        raise NotFoundError(f"you have no token {token_id}")
+    accounts.revoke_token(token_id)
+    return Done(message="Revoked.")
+
+
+def _checked(request: Request, name: str, password: str) -> User:
+    address = request.client.host if request.client else ""
+    request.app.state.throttle.admit(address, name)
+    user = request.app.state.accounts.check_password(name, password)
+    if user is None:
+        raise HTTPException(403, "wrong name or password")
+    request.app.state.throttle.forgive(address, name)
+    return user
+
+
+def _another(name: str, user: User) -> str:
+    """Nobody demotes or removes themselves, so an operator always remains."""
+    if name.lower() == user.name.lower():
+        raise InputError("ask another operator to change your own account")
+    return name
+
+
+def _invitation(request: Request, accounts: Accounts, name: str) -> Invitation:
+    return Invitation(link=str(request.base_url).rstrip("/") + accounts.invitation_path(name))

@@ -1,0 +1,102 @@
+"""Alarms and their handling."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from wirewatch.web.access import Operator
+from wirewatch.web.api.shapes import Alarm, Commented, Done, Event, Ids, Words
+from wirewatch.web.context import DepotOfApp, Id, Limit, Offset, OptionalId, Time, optional_seconds, seconds
+from wirewatch.web.wording import counted
+
+router = APIRouter(tags=["Alarms"])
+
+
+class Several(Commented):
+    ids: Ids
+
+
+class Shelving(Commented):
+    until: Time
+
+
+class Closing(Commented):
+    cause: Words = Field(description="What was found.")
+
+
+@router.get("/alarms", response_model=list[Alarm])
+def list_alarms(
+    depot: DepotOfApp,
+    open_only: Annotated[bool, Query(description="Only those that stand or are not yet closed.")] = False,
+    site_id: OptionalId = None,
+    start: Annotated[Time | None, Query(description="Raised at or after.")] = None,
+    end: Annotated[Time | None, Query(description="Raised before.")] = None,
+    limit: Limit = 1000,
+    offset: Offset = 0,
+) -> object:
+    """List alarms, newest first."""
+    start_s, end_s = optional_seconds(start, depot), optional_seconds(end, depot)
+    return depot.alarms.find(
+        site_id=site_id, open_only=open_only, start_s=start_s, end_s=end_s, limit=limit, offset=offset
+    )
+
+
+@router.post("/alarms/acknowledge")
+def acknowledge_several(depot: DepotOfApp, user: Operator, body: Several) -> Done:
+    """Acknowledge several alarms, as after a network outage. Those already handled are left as they are."""
+    wanted = set(body.ids)
+    ids = [
+        alarm.id
+        for alarm in depot.alarms.find(open_only=True)
+        if alarm.id in wanted and alarm.acknowledged_s is None and alarm.closed_s is None
+    ]
+    for alarm_id in ids:
+        depot.alarms.acknowledge(alarm_id, by=user.name, comment=body.comment)
+    return Done(message=f"Acknowledged {counted(len(ids), 'alarm')}.")
+
+
+@router.get("/alarms/{alarm_id}", response_model=Alarm)
+def get_alarm(depot: DepotOfApp, alarm_id: Id) -> object:
+    """Get an alarm."""
+    return depot.alarms.get(alarm_id)
+
+
+@router.post("/alarms/{alarm_id}/acknowledge", response_model=Alarm)
+def acknowledge(depot: DepotOfApp, user: Operator, alarm_id: Id, body: Commented) -> object:
+    """Record that you have seen an alarm, which stops its escalation."""
+    depot.alarms.acknowledge(alarm_id, by=user.name, comment=body.comment)
+    return depot.alarms.get(alarm_id)
+
+
+@router.post("/alarms/{alarm_id}/shelve", response_model=Alarm)
+def shelve(depot: DepotOfApp, user: Operator, alarm_id: Id, body: Shelving) -> object:
+    """Set an alarm aside until a time."""
+    depot.alarms.shelve(alarm_id, seconds(body.until, depot), by=user.name, comment=body.comment)
+    return depot.alarms.get(alarm_id)
+
+
+@router.post("/alarms/{alarm_id}/unshelve", response_model=Alarm)
+def unshelve(depot: DepotOfApp, user: Operator, alarm_id: Id) -> object:
+    """Bring a shelved alarm back now."""
+    depot.alarms.shelve(alarm_id, None, by=user.name)
+    return depot.alarms.get(alarm_id)
+
+
+@router.post("/alarms/{alarm_id}/close", response_model=Alarm)
+def close(depot: DepotOfApp, user: Operator, alarm_id: Id, body: Closing) -> object:
+    """Close an alarm with its cause. If it still stands, the site stays in alarm until its readings agree."""
+    depot.alarms.close(alarm_id, body.cause, by=user.name, comment=body.comment)
+    return depot.alarms.get(alarm_id)
+
+
+@router.get("/audit", response_model=list[Event])
+def list_events(
+    depot: DepotOfApp,
+    site_id: OptionalId = None,
+    alarm_id: OptionalId = None,
+    limit: Limit = 1000,
+    offset: Offset = 0,
+) -> object:
+    """Read the audit trail, newest first."""
+    return depot.audit.find(site_id=site_id, alarm_id=alarm_id, limit=limit, offset=offset)

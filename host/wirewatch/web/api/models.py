@@ -1,0 +1,106 @@
+"""Training models and shipping their parameters."""
+
+from datetime import datetime
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from wirewatch.monitor.records import TrainingProgress
+from wirewatch.web.access import Operator
+from wirewatch.web.api.shapes import Answer, Body, Done, Ids
+from wirewatch.web.context import DepotOfApp, Id, Limit, Time, optional_seconds
+
+router = APIRouter(tags=["Models"])
+
+
+class Training(Body):
+    site_ids: Ids | None = Field(None, description="Default: every site.")
+    start: Time | None = Field(None, description="Default: 14 days before the end.")
+    end: Time | None = Field(None, description="Default: now.")
+
+
+class Candidate(Answer):
+    id: int
+    site_id: int
+    device: str
+    version: int
+    trained: datetime
+    error_mm: float | None = Field(description="Of the expected displacement, on the training readings.")
+    running_error_mm: float | None = Field(description="The running model's error on the same readings.")
+    warnings: list[str]
+
+
+class Order(Body):
+    ids: Ids = Field(description="Of the candidates to ship.")
+    trial_min: int = Field(10, ge=0, le=10_080, description="How long the first few devices run alone.")
+
+
+class Delivery(Answer):
+    site_id: int
+    device: str
+    version: int
+    first_stage: bool
+    state: str = Field(description="waiting, sent, confirmed, refused, applied or superseded.")
+    changed: datetime
+    detail: str
+
+
+class Shipment(Answer):
+    id: int
+    created: datetime
+    by: str
+    state: str = Field(description="trial, halted, released or rolled back.")
+    detail: str
+    deliveries: list[Delivery]
+
+
+@router.post("/training", status_code=202)
+def start_training(depot: DepotOfApp, user: Operator, body: Training) -> Done:
+    """Start training on stored readings, leaving out alarms and work. Nothing changes until you ship."""
+    start_s, end_s = optional_seconds(body.start, depot), optional_seconds(body.end, depot)
+    depot.models.start_training(body.site_ids, start_s, end_s, by=user.name)
+    return Done(message="Training has started.")
+
+
+@router.get("/training")
+def training_progress(depot: DepotOfApp) -> TrainingProgress:
+    """See how far training has come, and which devices could not be trained."""
+    return depot.models.progress()
+
+
+@router.get("/candidates", response_model=list[Candidate])
+def list_candidates(depot: DepotOfApp) -> object:
+    """List the trained models that have not been shipped, each beside the running one."""
+    return depot.models.candidates()
+
+
+@router.post("/shipments", status_code=201, response_model=Shipment)
+def ship(depot: DepotOfApp, user: Operator, body: Order) -> object:
+    """Ship candidates: to a few devices first, then to the rest unless one refuses or raises an alarm."""
+    return depot.shipments.get(depot.shipments.ship(body.ids, by=user.name, trial_s=60 * body.trial_min))
+
+
+@router.get("/shipments", response_model=list[Shipment])
+def list_shipments(depot: DepotOfApp, limit: Limit = 20) -> object:
+    """List shipments, newest first."""
+    return depot.shipments.all(limit=limit)
+
+
+@router.get("/shipments/{shipment_id}", response_model=Shipment)
+def get_shipment(depot: DepotOfApp, shipment_id: Id) -> object:
+    """Get a shipment, with each device's confirmation."""
+    return depot.shipments.get(shipment_id)
+
+
+@router.post("/shipments/{shipment_id}/release")
+def release(depot: DepotOfApp, user: Operator, shipment_id: Id) -> Done:
+    """End a shipment's trial, and send to the rest now."""
+    depot.shipments.release(shipment_id, by=user.name)
+    return Done(message="Sending to the rest.")
+
+
+@router.post("/shipments/{shipment_id}/roll-back")
+def roll_back(depot: DepotOfApp, user: Operator, shipment_id: Id) -> Done:
+    """Return a shipment's sites to the models that they had before."""
+    depot.shipments.roll_back(shipment_id, by=user.name)
+    return Done(message="Sending the earlier parameters.")

@@ -1,0 +1,125 @@
+"""The JSON of the API. Answers are filled from the monitor's records, with Unix times turned into ISO 8601."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, AliasGenerator, AliasPath, BaseModel, ConfigDict, Field, computed_field
+
+from wirewatch.alarms import WHAT_TO_CHECK
+from wirewatch.monitor import records
+from wirewatch.sites import COPPER_EXPANSION_PER_K
+
+# Control characters have no place in names and comments, and PostgreSQL cannot store a NUL.
+Words = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+Comment = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")]
+Ids = Annotated[list[Annotated[int, Field(ge=0, le=2**62)]], Field(min_length=1, max_length=50_000)]
+
+
+class Body(BaseModel):
+    """A misspelt field is refused rather than ignored."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Answer(BaseModel):
+    """A field `x` is read from the record's `x` or `x_s`."""
+
+    model_config = ConfigDict(
+        from_attributes=True,
+        alias_generator=AliasGenerator(validation_alias=lambda name: AliasChoices(name, f"{name}_s")),
+    )
+
+
+class Done(BaseModel):
+    message: str
+
+
+class Commented(Body):
+    comment: Comment = ""
+
+
+class SiteDescription(Body):
+    pulley_ratio: float
+    anchor_distance_m: float
+    min_length_mm: float
+    min_temperature_c: float
+    expansion_per_k: float = COPPER_EXPANSION_PER_K
+    max_length_mm: float | None = None
+    line: Words | None = None
+    km: float | None = Field(None, ge=-100_000, le=100_000)
+    mast: Words | None = None
+    wire: Words | None = None
+
+
+class Alarm(Answer):
+    id: int
+    site_id: int
+    device: str
+    kind: str = Field(description="aging, jam, break, travel, sensor or offline.")
+    urgent: bool = Field(description="Whether it wakes somebody at night.")
+    evidence: str
+    raised: datetime = Field(description="By the readings' own times.")
+    recorded: datetime = Field(description="When the monitor learnt of it, which is later for a backlog.")
+    cleared: datetime | None = Field(description="Null while it stands.")
+    during_work: bool
+    acknowledged: datetime | None
+    acknowledged_by: str | None
+    shelved_until: datetime | None
+    closed: datetime | None
+    closed_by: str | None
+    cause: str | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def what_to_check(self) -> str:
+        return WHAT_TO_CHECK[self.kind]
+
+
+class Latest(Answer):
+    time: datetime
+    temperature_c: float | None
+    displacement_mm: float | None
+
+
+class Status(Answer):
+    deviation_mm: float | None = Field(description="Filtered minus expected displacement.")
+    band_mm: float | None = Field(description="The deviation that raises an alarm.")
+    total_creep_mm: float | None = Field(description="Since commissioning, across new baselines.")
+    creep_mm_per_month: float | None
+    travel_left_mm: float | None
+    days_to_travel_limit: float | None
+    grounding_temperature_c: float | None
+    topping_temperature_c: float | None
+    zero_unconfirmed: bool
+
+
+def _of_record(*path: str, description: str | None = None) -> Any:
+    return Field(validation_alias=AliasPath("record", *path), description=description)
+
+
+class Site(Answer):
+    id: int = _of_record("id")
+    device: str = _of_record("site", "device")
+    state: records.State
+    description: SiteDescription = _of_record("site")
+    latest: Latest | None
+    status: Status | None
+    alarms: list[Alarm] = Field(description="Those that stand or are not yet closed.")
+    heard: datetime | None = _of_record("heard_s")
+    work_until: datetime | None = _of_record("work_until_s")
+    baseline: datetime | None = _of_record("baseline_s", description="The latest new baseline.")
+    model_version: int | None = _of_record("model_version", description="Null while learning.")
+    device_version: int | None = _of_record("device_version", description="Of the device's parameters.")
+    revoked: bool = _of_record("revoked")
+    health: dict[str, Any] | None = _of_record("health", description="The device's latest health report.")
+
+
+class Event(Answer):
+    id: int
+    time: datetime
+    by: str
+    action: str
+    detail: str
+    site_id: int | None
+    alarm_id: int | None
+    device: str | None

@@ -1,0 +1,208 @@
+"""Sites, their readings, and the work done at them."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Query, Response, UploadFile
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from wirewatch.errors import InputError
+from wirewatch.monitor.records import NotFoundError, State
+from wirewatch.readings import readings_frame
+from wirewatch.sites import Site, read_sites
+from wirewatch.tables import csv_text
+from wirewatch.web import fleet
+from wirewatch.web.access import Operator
+from wirewatch.web.api import shapes
+from wirewatch.web.api.shapes import Body, Commented, Done, SiteDescription
+from wirewatch.web.context import DepotOfApp, Id, MonitorOfApp, Time, optional_seconds, seconds
+from wirewatch.web.wording import counted
+
+router = APIRouter(prefix="/sites", tags=["Sites"])
+
+_DAY_S = 86400
+_LARGEST_SITES_FILE_BYTES = 20_000_000
+
+
+class Device(Body):
+    device: str
+
+
+class NewSite(SiteDescription, Device):
+    pass
+
+
+class Added(Done):
+    id: int
+
+
+class Work(Commented):
+    until: Time = Field(description="When the window ends by itself.")
+    retensioning: bool = Field(False, description="Take a new baseline when it ends.")
+
+
+class EndOfWork(Commented):
+    cancel: bool = Field(False, description="Nothing was changed, so keep the old baseline.")
+
+
+class AlarmSpan(shapes.Answer):
+    id: int
+    kind: str
+    raised_s: int
+    cleared_s: int | None
+
+
+class Series(BaseModel):
+    start_s: int
+    end_s: int
+    now_s: int
+    step_s: int = Field(description="The length of each mean, or 0 for single readings.")
+    columns: dict[str, list[int | float | None]] = Field(
+        description="Lists of equal length: time_s, count, temperature_c, displacement_mm, "
+        "displacement_min_mm, displacement_max_mm, filtered_mm, expected_mm, band_mm and vibration_mm."
+    )
+    alarms: list[AlarmSpan]
+
+
+@router.get("", response_model=list[shapes.Site])
+def list_sites(
+    monitor: MonitorOfApp, search: str = "", line: str | None = None, state: State | None = None
+) -> object:
+    """List the sites with their state, worst first."""
+    views = fleet.matching(monitor.overview(), search, line)
+    return sorted((view for view in views if state in (None, view.state)), key=fleet.severity)
+
+
+@router.post("", status_code=201)
+def add_site(depot: DepotOfApp, user: Operator, site: NewSite) -> Added:
+    """Add a site."""
+    try:
+        depot.sites.of_device(site.device)
+    except NotFoundError:
+        depot.sites.import_({site.device: Site(**site.model_dump())}, by=user.name)
+        return Added(id=depot.sites.of_device(site.device).id, message=f"Added {site.device}.")
+    raise InputError(f"there is already a site with the device {site.device}")
+
+
+@router.post("/import", max_body_size=_LARGEST_SITES_FILE_BYTES)
+def import_sites(depot: DepotOfApp, user: Operator, file: UploadFile) -> Done:
+    """Add and update sites from a CSV or xlsx table, sent as the form field `file`."""
+    name = file.filename or "the file"
+    with tempfile.TemporaryDirectory() as folder:
+        suffix = Path(name).suffix.lower()
+        path = Path(folder, f"sites{suffix if suffix in ('.xlsx', '.gz') else '.csv'}")
+        with path.open("wb") as copy:
+            shutil.copyfileobj(file.file, copy)
+        try:
+            sites = read_sites(path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), name)) from error
+    added, updated = depot.sites.import_(sites, by=user.name)
+    return Done(message=f"Added {counted(added, 'site')} and updated {updated:,}.")
+
+
+@router.get("/{site_id}", response_model=shapes.Site)
+def get_site(monitor: MonitorOfApp, site_id: Id) -> object:
+    """Get a site's state, forecasts, open alarms and device health."""
+    return monitor.view(site_id)
+
+
+@router.put("/{site_id}")
+def edit_site(depot: DepotOfApp, user: Operator, site_id: Id, description: SiteDescription) -> Done:
+    """Replace a site's description."""
+    device = depot.sites.get(site_id).site.device
+    depot.sites.import_({device: Site(device, **description.model_dump())}, by=user.name)
+    return Done(message="Saved.")
+
+
+@router.get("/{site_id}/series")
+def get_series(
+    depot: DepotOfApp,
+    site_id: Id,
+    start: Time | None = None,
+    end: Annotated[Time | None, Query(description="Default: now.")] = None,
+    span_s: Annotated[int, Query(ge=1, le=10**9, description="Used if no start is given.")] = _DAY_S,
+    max_points: Annotated[int, Query(ge=10, le=20_000)] = 2000,
+) -> Series:
+    """Get a period's curves for a chart, averaged to about `max_points` rows. Times are Unix seconds."""
+    depot.sites.get(site_id)
+    now_s = depot.now_s()
+    end_s = now_s + 1 if end is None else seconds(end, depot)
+    start_s = end_s - span_s if start is None else seconds(start, depot)
+    if start_s >= end_s:
+        raise InputError("start must be before end")
+    step_s, rows = depot.history.series(site_id, start_s, end_s, max_points)
+    alarms = [
+        AlarmSpan.model_validate(alarm)
+        for alarm in depot.alarms.find(site_id=site_id, end_s=end_s, limit=200)
+        if alarm.cleared_s is None or alarm.cleared_s > start_s
+    ]
+    columns = {name: np.round(rows[name], 3).tolist() for name in rows.dtype.names or ()}
+    return Series(start_s=start_s, end_s=end_s, now_s=now_s, step_s=step_s, columns=columns, alarms=alarms)
+
+
+@router.get("/{site_id}/readings.csv", response_class=StreamingResponse)
+def get_readings(
+    depot: DepotOfApp, site_id: Id, start: Time | None = None, end: Time | None = None
+) -> Response:
+    """Download a site's stored readings as CSV: all of them, or those from `start` until before `end`."""
+    device = depot.sites.get(site_id).site.device
+    first_s, last_s = depot.history.span(site_id) or (0, 0)
+    start_s = max(first_s, optional_seconds(start, depot) or 0)
+    end_s = last_s if end is None else min(last_s, seconds(end, depot))
+
+    def parts() -> Iterator[str]:
+        for part_s in range(start_s, max(end_s, start_s + 1), 14 * _DAY_S):
+            stored = depot.history.readings(site_id, part_s, min(part_s + 14 * _DAY_S, end_s))
+            yield csv_text(readings_frame({device: stored}), header=part_s == start_s)
+
+    headers = {"Content-Disposition": f'attachment; filename="site-{site_id}-readings.csv"'}
+    return StreamingResponse(parts(), media_type="text/csv", headers=headers)
+
+
+@router.post("/{site_id}/work")
+def start_work(depot: DepotOfApp, user: Operator, site_id: Id, work: Work) -> Done:
+    """Open a work window, in which the site's alarms notify nobody."""
+    until_s = seconds(work.until, depot)
+    depot.sites.start_work(site_id, until_s, work.retensioning, by=user.name, comment=work.comment)
+    return Done(message="The work window is open.")
+
+
+@router.post("/{site_id}/end-work")
+def end_work(depot: DepotOfApp, user: Operator, site_id: Id, body: EndOfWork) -> Done:
+    """End a work window early. After a re-tensioning a new baseline is taken."""
+    depot.sites.end_work(site_id, by=user.name, comment=body.comment, cancel=body.cancel)
+    return Done(message="The work window has ended.")
+
+
+@router.post("/{site_id}/accept-creep")
+def accept_creep(depot: DepotOfApp, user: Operator, site_id: Id, body: Commented) -> Done:
+    """Take today's position as normal. Standing alarms clear, and the total creep is kept."""
+    depot.sites.accept_creep(site_id, by=user.name, comment=body.comment)
+    return Done(message="Today's position is the new baseline.")
+
+
+@router.post("/{site_id}/replace-device")
+def replace_device(depot: DepotOfApp, user: Operator, site_id: Id, body: Device) -> Done:
+    """Put another device at the site, which keeps its history."""
+    depot.sites.replace_device(site_id, body.device, by=user.name)
+    return Done(message=f"Replaced. Flash {body.device} next.")
+
+
+@router.post("/{site_id}/revoke")
+def revoke_device(depot: DepotOfApp, user: Operator, site_id: Id) -> Done:
+    """Withdraw the credentials of the site's device."""
+    depot.devices.revoke(depot.sites.get(site_id).site.device, by=user.name)
+    return Done(message="The device can no longer connect.")
+
+
+@router.post("/{site_id}/retire")
+def retire_site(depot: DepotOfApp, user: Operator, site_id: Id) -> Done:
+    """Stop watching a site. Its history is kept."""
+    depot.sites.retire(site_id, by=user.name)
+    return Done(message="The site is retired.")

@@ -1,0 +1,25 @@
+"""Styles, scripts and the chart library, all served from this machine."""
+
+import gzip
+from functools import cache
+from importlib import metadata
+
+from fastapi import APIRouter, Response
+from fastapi.staticfiles import StaticFiles
+
+_plotly = metadata.distribution("plotly")
+PLOTLY_PATH = f"/charts/plotly-{_plotly.version}.js"
+
+static_files = StaticFiles(packages=[("wirewatch.web", "static")])
+router = APIRouter(include_in_schema=False)
+
+
+@cache
+def _compressed_plotly() -> bytes:
+    return gzip.compress(_plotly.locate_file("plotly/package_data/plotly.min.js").read_bytes(), 5)
+
+
+@router.get(PLOTLY_PATH)
+def plotly_script() -> Response:
+    headers = {"Content-Encoding": "gzip", "Cache-Control": "public, max-age=31536000, immutable"}
+    return Response(_compressed_plotly(), headers=headers, media_type="text/javascript")

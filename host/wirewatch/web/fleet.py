@@ -1,0 +1,103 @@
+"""The sites as the overview shows them: searched, worst first, and laid out by kilometre."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from wirewatch.monitor.records import AlarmRecord, SiteView, State
+from wirewatch.web.wording import STATE_NAMES, place
+
+_STATE_RANKS = {state: rank for rank, state in enumerate(STATE_NAMES)}
+_MOST_TICKS = 10
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One line. Positions are percentages of the strip's width."""
+
+    line: str
+    counts: Counter[State]
+    marks: list[tuple[float, SiteView]]
+    ticks: list[tuple[float, float]]  # position and kilometre
+
+
+def matching(views: Iterable[SiteView], search: str = "", line: str | None = None) -> list[SiteView]:
+    """Keep the sites whose device, place or alarms hold every word of the search."""
+
+    def matches(view: SiteView) -> bool:
+        site = view.record.site
+        return holds_words([site.device, place(site), *(alarm.kind for alarm in view.alarms)], search)
+
+    on_line = (view for view in views if not line or view.record.site.line == line)
+    return [view for view in on_line if not search or matches(view)]
+
+
+def holds_words(texts: Iterable[str], search: str) -> bool:
+    text = " ".join(texts).casefold()
+    return all(word in text for word in search.casefold().split())
+
+
+def severity(view: SiteView) -> tuple[bool, int, int, str]:
+    """A key that sorts the worst site first: by urgency, by state, then by how much of its band it uses."""
+    urgent = any(alarm.urgent and alarm.cleared_s is None and not alarm.during_work for alarm in view.alarms)
+    status = view.status
+    bands = abs(status.deviation_mm or 0) / status.band_mm if status and status.band_mm else 0
+    # In half bands, so that noise does not shuffle healthy rows at every refresh.
+    return not urgent, _STATE_RANKS[view.state], -int(2 * bands), view.record.site.device
+
+
+def strips(worst_first: list[SiteView]) -> list[Strip]:
+    """Lay out each line, in the order of their worst sites."""
+    lines = defaultdict(list)
+    for view in worst_first:
+        lines[view.record.site.line or ""].append(view)
+    return [strip for line, views in lines.items() for strip in _strips_of(line, views)]
+
+
+def _strips_of(line: str, views: list[SiteView]) -> Iterable[Strip]:
+    """Sites with no kilometre get a strip of their own, evenly spaced, rather than a made-up place."""
+    placed = [(km, view) for view in views if (km := view.record.site.km) is not None]
+    if placed:
+        placed.sort(key=lambda pair: pair[0])
+        first_km, last_km = placed[0][0], placed[-1][0]
+        step_km = _round_step(max(last_km - first_km, 1) / (_MOST_TICKS - 2))
+        first = math.floor(first_km / step_km)
+        steps = max(math.ceil(last_km / step_km) - first, 1)
+        marks = [(100 * (km / step_km - first) / steps, view) for km, view in placed]
+        ticks = [(100 * index / steps, round((first + index) * step_km, 3)) for index in range(steps + 1)]
+        yield Strip(line, Counter(view.state for _, view in placed), marks, ticks)
+    unplaced = sorted((view for view in views if view.record.site.km is None), key=lambda v: v.record.id)
+    if unplaced:
+        marks = [(100 * (index + 0.5) / len(unplaced), view) for index, view in enumerate(unplaced)]
+        yield Strip(line, Counter(view.state for view in unplaced), marks, [])
+
+
+def _round_step(least: float) -> float:
+    decade = 10.0 ** math.floor(math.log10(least))
+    return next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= least)
+
+
+def is_shelved(alarm: AlarmRecord, now_s: float) -> bool:
+    return alarm.closed_s is None and (alarm.shelved_until_s or 0) > now_s
+
+
+def is_waiting(alarm: AlarmRecord, now_s: float) -> bool:
+    """Whether the alarm still waits for somebody to acknowledge it."""
+    handled = alarm.acknowledged_s is not None or alarm.closed_s is not None
+    return not (handled or alarm.during_work or is_shelved(alarm, now_s))
+
+
+def by_priority(alarms: Iterable[AlarmRecord], now_s: float) -> list[AlarmRecord]:
+    """Standing before cleared, urgent before routine, faults before silence, unseen first, newest first."""
+    return sorted(
+        alarms,
+        key=lambda alarm: (
+            alarm.during_work,
+            alarm.cleared_s is not None and not (alarm.urgent and is_waiting(alarm, now_s)),
+            not alarm.urgent,
+            alarm.kind == "offline",
+            not is_waiting(alarm, now_s),
+            -alarm.raised_s,
+        ),
+    )

@@ -1,0 +1,1 @@
+"""The pages. They only show: their forms act through the REST API."""

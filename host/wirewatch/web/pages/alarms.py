@@ -1,0 +1,71 @@
+"""The lists of alarms, and each alarm's own page."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+
+from wirewatch.monitor.records import AlarmRecord
+from wirewatch.web import fleet
+from wirewatch.web.context import DepotOfApp, Id
+from wirewatch.web.pages.frame import Page, PageNumber, render
+from wirewatch.web.wording import place
+
+router = APIRouter()
+
+# How much of the time before an alarm its chart shows. Creep needs weeks to be seen, a break minutes.
+_LEAD_S = {"break": 3 * 3600, "aging": 7 * 86400}
+_USUAL_LEAD_S = 86400
+
+
+@router.get("/alarms")
+def alarm_list(
+    request: Request,
+    depot: DepotOfApp,
+    show: Literal["open", "shelved", "all"] = "open",
+    search: str = "",
+    page: PageNumber = 1,
+) -> Response:
+    now_s = depot.now_s()
+    sites = {record.id: record.site for record in depot.sites.all(retired=True)}
+
+    def matches(alarm: AlarmRecord) -> bool:
+        texts = alarm.device, place(sites[alarm.site_id]), alarm.kind, alarm.cause or ""
+        return not search or fleet.holds_words(texts, search)
+
+    unclosed = fleet.by_priority(filter(matches, depot.alarms.find(open_only=True)), now_s)
+    shelved = [alarm for alarm in unclosed if fleet.is_shelved(alarm, now_s)]
+    listed = [alarm for alarm in unclosed if not fleet.is_shelved(alarm, now_s)]
+    if show != "all":
+        shown = Page.of_all(listed if show == "open" else shelved, page)
+    elif search:
+        shown = Page.of_all(list(filter(matches, depot.alarms.find())), page)
+    else:
+        shown = Page.of_window(depot.alarms.find(**Page.window(page)), page)
+    waiting_ids = [alarm.id for alarm in listed if fleet.is_waiting(alarm, now_s) and not alarm.urgent]
+    return render(
+        request,
+        "alarms.html",
+        "/alarms",
+        show=show,
+        page=shown,
+        sites=sites,
+        open_count=len(listed),
+        shelved_count=len(shelved),
+        waiting_ids=waiting_ids if show == "open" else [],
+    )
+
+
+@router.get("/alarms/{alarm_id}")
+def alarm_page(request: Request, depot: DepotOfApp, alarm_id: Id) -> Response:
+    alarm = depot.alarms.get(alarm_id)
+    lead_s = _LEAD_S.get(alarm.kind, _USUAL_LEAD_S)
+    end_s = min(alarm.raised_s + lead_s // 2, depot.now_s() + lead_s // 20)
+    return render(
+        request,
+        "alarm.html",
+        "/alarms",
+        alarm=alarm,
+        record=depot.sites.get(alarm.site_id),
+        window=(alarm.raised_s - lead_s, end_s),
+        events=depot.audit.find(alarm_id=alarm_id),
+    )

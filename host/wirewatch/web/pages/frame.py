@@ -1,0 +1,101 @@
+"""What surrounds every page: the bar, the banners, and the pulse that keeps it live."""
+
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import Query, Request
+from fastapi.responses import HTMLResponse
+from sqlalchemy.exc import SQLAlchemyError
+
+from wirewatch.alarms import WHAT_TO_CHECK
+from wirewatch.web import fleet, wording
+from wirewatch.web.access import csrf_token
+from wirewatch.web.accounts import MIN_PASSWORD_LENGTH
+from wirewatch.web.assets import PLOTLY_PATH
+from wirewatch.web.context import time_zone
+from wirewatch.web.templating import environment
+
+ROWS_PER_PAGE = 100
+
+PageNumber = Annotated[int, Query(ge=1, le=10**6)]
+
+environment.globals.update(
+    MIN_PASSWORD_LENGTH=MIN_PASSWORD_LENGTH, PLOTLY_PATH=PLOTLY_PATH, WHAT_TO_CHECK=WHAT_TO_CHECK
+)
+
+
+@dataclass(frozen=True)
+class Page:
+    """Part of a long table."""
+
+    number: int
+    rows: Sequence[Any]
+    has_next: bool
+
+    @staticmethod
+    def window(number: int) -> dict[str, int]:
+        """The limit and offset of a query for `of_window`. One row too many tells that more follow."""
+        return {"limit": ROWS_PER_PAGE + 1, "offset": (number - 1) * ROWS_PER_PAGE}
+
+    @classmethod
+    def of_window(cls, rows: Sequence[Any], number: int) -> "Page":
+        return cls(number, rows[:ROWS_PER_PAGE], len(rows) > ROWS_PER_PAGE)
+
+    @classmethod
+    def of_all(cls, rows: Sequence[Any], number: int) -> "Page":
+        return cls.of_window(rows[cls.window(number)["offset"] :], number)
+
+
+def pulse(request: Request) -> dict[str, Any]:
+    """What a page polls. It needs no database, and its revision changes when the page should."""
+    monitor = request.app.state.monitor
+    problems = monitor.health().problems
+    return {
+        "revision": f"{monitor.revision}-{zlib.crc32(repr(problems).encode())}",
+        "problems": problems,
+        "clock": f"{datetime.fromtimestamp(monitor.depot.now_s(), request.app.state.zone):%H:%M:%S %Z}",
+    }
+
+
+async def note_revision(request: Request) -> None:
+    """Runs before a page's queries, so that a change during them makes the page refresh."""
+    request.state.revision = pulse(request)["revision"]
+
+
+def render(
+    request: Request, template: str, section: str = "", status: int = 200, **values: Any
+) -> HTMLResponse:
+    """Render a page. `section` is the path of the bar's entry that it belongs to."""
+    if user := getattr(request.state, "user", None):
+        values |= _signed_in_values(request) | {"user": user, "operator": user.role == "operator"}
+    html = environment.get_template(template).render(values, request=request, section=section, status=status)
+    return HTMLResponse(html, status)
+
+
+def _signed_in_values(request: Request) -> dict[str, Any]:
+    depot = request.app.state.monitor.depot
+    now_s = depot.now_s()
+    waiting = 0
+    with suppress(SQLAlchemyError):  # the page that tells of an outage needs the frame too
+        request.app.state.zone = time_zone(depot)
+        waiting = sum(fleet.is_waiting(alarm, now_s) for alarm in depot.alarms.find(open_only=True))
+    zone = request.app.state.zone
+
+    def with_query(**changes: Any) -> str:
+        query = {**request.query_params, **changes}
+        return "?" + urlencode({name: value for name, value in query.items() if value is not None})
+
+    return {
+        "csrf_token": csrf_token(request),
+        "pulse": pulse(request) | {"waiting": waiting, "revision": getattr(request.state, "revision", "")},
+        "now_s": now_s,
+        "zone": zone,
+        "when": lambda time_s: wording.moment(time_s, zone),
+        "ago": lambda time_s: "never" if time_s is None else f"{wording.duration(now_s - time_s)} ago",
+        "with_query": with_query,
+    }

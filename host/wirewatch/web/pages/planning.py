@@ -1,0 +1,81 @@
+"""The pages for planned work: models, the outlook and the monthly report."""
+
+import math
+from collections import Counter
+
+from fastapi import APIRouter, Request, Response
+
+from wirewatch.errors import InputError
+from wirewatch.monitor.records import Candidate
+from wirewatch.web import outlook, report
+from wirewatch.web.context import DepotOfApp, Id
+from wirewatch.web.fleet import holds_words
+from wirewatch.web.pages.frame import Page, PageNumber, render
+
+router = APIRouter()
+
+_DELIVERY_ORDER = ("refused", "sent", "waiting", "confirmed", "applied", "superseded")
+
+
+@router.get("/models")
+def models(request: Request, depot: DepotOfApp, page: PageNumber = 1) -> Response:
+    candidates = sorted(depot.models.candidates(), key=lambda each: (_is_sound(each), each.device))
+    shipments = depot.shipments.all(limit=10)
+    return render(
+        request,
+        "models.html",
+        "/models",
+        progress=depot.models.progress(),
+        count=len(candidates),
+        page=Page.of_all([(candidate, _is_worse(candidate)) for candidate in candidates], page),
+        sound_ids=[candidate.id for candidate in candidates if _is_sound(candidate)],
+        shipments=[(each, Counter(delivery.state for delivery in each.deliveries)) for each in shipments],
+    )
+
+
+def _is_worse(candidate: Candidate) -> bool:
+    return (candidate.error_mm or 0) > (candidate.running_error_mm or math.inf)
+
+
+def _is_sound(candidate: Candidate) -> bool:
+    return not candidate.warnings and not _is_worse(candidate)
+
+
+@router.get("/shipments/{shipment_id}")
+def shipment(request: Request, depot: DepotOfApp, shipment_id: Id, page: PageNumber = 1) -> Response:
+    found = depot.shipments.get(shipment_id)
+    deliveries = sorted(found.deliveries, key=lambda each: (_DELIVERY_ORDER.index(each.state), each.device))
+    counts = Counter(delivery.state for delivery in deliveries)
+    return render(
+        request, "shipment.html", "/models", shipment=found, counts=counts, page=Page.of_all(deliveries, page)
+    )
+
+
+@router.get("/outlook")
+def outlook_page(request: Request, depot: DepotOfApp, search: str = "", page: PageNumber = 1) -> Response:
+    """One unreadable file does not hide the other."""
+    tables, errors = {}, {}
+    for name, read in (("weather", outlook.weather), ("life", outlook.life)):
+        try:
+            tables[name] = read(depot.data_dir)
+        except InputError as error:
+            errors[name] = str(error)
+    weather, life = tables.get("weather"), tables.get("life")
+    today = outlook.today(depot.now_s(), request.app.state.zone)
+    ranked = list(enumerate(life.rows if life else [], 1))
+    return render(
+        request,
+        "outlook.html",
+        "/outlook",
+        errors=errors,
+        weather=weather,
+        today=today,
+        days=outlook.days_to_show(weather.rows, today) if weather else [],
+        life=life,
+        page=Page.of_all([(rank, row) for rank, row in ranked if holds_words([row["asset"]], search)], page),
+    )
+
+
+@router.get("/report")
+def report_page(request: Request, depot: DepotOfApp, month: str | None = None) -> Response:
+    return render(request, "report_page.html", "/report", report=report.build(depot, month))

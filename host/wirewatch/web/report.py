@@ -1,0 +1,275 @@
+"""The monthly report. It is made from stored readings and alarms alone, so it can be checked against them."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from importlib import resources
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from wirewatch.errors import InputError
+from wirewatch.monitor.depot import Depot
+from wirewatch.monitor.records import AlarmRecord, Coverage, SiteRecord
+from wirewatch.web.templating import environment
+from wirewatch.web.wording import amount, counted, moment, percent
+
+DECIMALS = 3
+
+_HOUR_S = 3600
+_WEEK_S = 7 * 24 * _HOUR_S
+
+# A site joins the work list past any of these.
+LITTLE_TRAVEL_MM = 200
+LARGE_DEVIATION_MM = 20
+POOR_AVAILABILITY = 0.95
+
+
+@dataclass(frozen=True)
+class SiteMonth:
+    record: SiteRecord
+    readings: int
+    hours_with_readings: int
+    hours_in_service: int
+    deviation_mm: float | None  # mean of filtered minus expected, over the month's last week
+    least_travel_mm: float | None
+    raised: list[AlarmRecord]
+    standing: list[AlarmRecord]  # at the month's end, whenever raised
+
+    @property
+    def availability(self) -> float:
+        return self.hours_with_readings / self.hours_in_service
+
+
+@dataclass(frozen=True)
+class Job:
+    site: SiteMonth
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Response:
+    """How a group of alarms was handled. Times run from the moment that the monitor raised them."""
+
+    group: str
+    raised: int
+    answered: int
+    median_s: float | None
+    longest_s: int | None
+    closed: int
+
+
+@dataclass(frozen=True)
+class Availability:
+    line: str
+    sites: int
+    readings: int
+    fraction: float | None
+
+
+@dataclass(frozen=True)
+class Report:
+    month: str
+    zone: ZoneInfo
+    start_s: int
+    end_s: int
+    complete: bool
+    sites: list[SiteMonth]
+    work_list: list[Job]
+    alarms: list[AlarmRecord]
+
+    def responses(self) -> list[Response]:
+        """For all alarms, the urgent ones, and each kind. Alarms during work need no answer."""
+        alarms = [alarm for alarm in self.alarms if not alarm.during_work]
+        groups = {"All": alarms, "Urgent": [alarm for alarm in alarms if alarm.urgent]}
+        for alarm in sorted(alarms, key=lambda alarm: alarm.kind):
+            groups.setdefault(alarm.kind.capitalize(), []).append(alarm)
+        return [_response(name, group) for name, group in groups.items()]
+
+    def availabilities(self) -> list[Availability]:
+        """For all sites, then for each line, worst first."""
+        lines = defaultdict(list)
+        for month in self.sites:
+            lines[month.record.site.line or "No line"].append(month)
+        each = sorted((_availability(*line) for line in lines.items()), key=lambda line: line.fraction or 0)
+        return [_availability("All", self.sites), *each]
+
+
+def build(depot: Depot, month: str | None = None) -> Report:
+    """Report on a month such as "2026-03", in the depot's time zone. The default is this month so far."""
+    zone, now_s = ZoneInfo(depot.policy().time_zone), depot.now_s()
+    first_day = _first_day(month or f"{datetime.fromtimestamp(now_s, zone):%Y-%m}").replace(tzinfo=zone)
+    start_s = int(first_day.timestamp())
+    month_end_s = int((first_day + timedelta(days=31)).replace(day=1).timestamp())
+    if start_s > now_s:
+        raise InputError(f"{month} has not begun")
+    end_s = min(month_end_s, now_s + 1)
+
+    alarms = depot.alarms.find(start_s=start_s, end_s=end_s)[::-1]
+    raised, standing = _by_site(alarms), _by_site(depot.alarms.find(standing_at_s=end_s))
+    whole = depot.history.coverage(start_s, end_s)
+    last_week = depot.history.coverage(max(start_s, end_s - _WEEK_S), end_s)
+    sites = [
+        SiteMonth(
+            record,
+            whole[record.id].readings,
+            whole[record.id].hours_with_readings,
+            hours,
+            last_week[record.id].deviation_mm,
+            _least_travel_mm(record, whole[record.id]),
+            raised[record.id],
+            standing[record.id],
+        )
+        for record in depot.sites.all(retired=True)
+        if (hours := _hours_in_service(record, whole[record.id], start_s, end_s))
+    ]
+    complete = end_s == month_end_s
+    return Report(f"{first_day:%Y-%m}", zone, start_s, end_s, complete, sites, _work_list(sites), alarms)
+
+
+def response_s(alarm: AlarmRecord) -> int | None:
+    """Until a person first acknowledged or closed the alarm."""
+    closed_by_person_s = alarm.closed_s if alarm.closed_by != "monitor" else None
+    answers = [time_s for time_s in (alarm.acknowledged_s, closed_by_person_s) if time_s is not None]
+    return min(answers) - alarm.recorded_s if answers else None
+
+
+def site_table(report: Report) -> pl.DataFrame:
+    """A row for every site: the work list in its order, then the rest with no rank."""
+    jobs = {
+        job.site.record.id: (rank, "; ".join(job.reasons)) for rank, job in enumerate(report.work_list, 1)
+    }
+    rows = [
+        (
+            *jobs.get(month.record.id, (None, None)),
+            *(getattr(month.record.site, name) for name in ("device", "line", "km", "mast")),
+            len(month.raised),
+            len(month.standing),
+            month.deviation_mm,
+            month.least_travel_mm,
+            month.readings,
+            month.hours_with_readings,
+            month.hours_in_service,
+            100 * month.availability,
+        )
+        for month in report.sites
+    ]
+    schema = {"rank": int, "reasons": str, "device": str, "line": str, "km": float, "mast": str}
+    schema |= {"alarms_raised": int, "alarms_standing": int, "deviation_mm": float, "least_travel_mm": float}
+    schema |= {
+        "readings": int,
+        "hours_with_readings": int,
+        "hours_in_service": int,
+        "availability_pct": float,
+    }
+    return pl.DataFrame(rows, schema, orient="row").sort("rank", "device", nulls_last=True)
+
+
+def alarm_table(report: Report) -> pl.DataFrame:
+    """A row for every alarm raised in the month."""
+
+    def column(name: str, kind: type) -> pl.Series:
+        return pl.Series(name, [getattr(alarm, name) for alarm in report.alarms], kind)
+
+    def times(name: str) -> pl.Series:
+        return (column(f"{name}_s", int) * 1000).cast(pl.Datetime("ms", UTC)).alias(name)
+
+    return pl.DataFrame(
+        [
+            column("id", int),
+            *(column(name, str) for name in ("device", "kind")),
+            *(column(name, bool) for name in ("urgent", "during_work")),
+            *map(times, ("raised", "recorded", "acknowledged", "cleared", "closed")),
+            pl.Series("response_s", [response_s(alarm) for alarm in report.alarms], int),
+            *(column(name, str) for name in ("acknowledged_by", "closed_by", "cause", "evidence")),
+        ]
+    )
+
+
+TABLES = {"sites": site_table, "alarms": alarm_table}
+
+
+def as_html(report: Report) -> str:
+    """A page that stands alone, to print or to send."""
+    style = resources.files("wirewatch.web").joinpath("static/style.css").read_text("utf-8")
+    template = environment.get_template("report_file.html")
+    return template.render(report=report, style=style, when=partial(moment, zone=report.zone))
+
+
+def _first_day(month: str) -> datetime:
+    try:
+        day = datetime.strptime(month, "%Y-%m")
+    except ValueError:
+        day = None
+    if day is None or not 1971 <= day.year <= 2100:
+        raise InputError(f"{month[:20]!r} is not a month such as 2026-03")
+    return day
+
+
+def _by_site(alarms: list[AlarmRecord]) -> dict[int, list[AlarmRecord]]:
+    grouped = defaultdict(list)
+    for alarm in alarms:
+        grouped[alarm.site_id].append(alarm)
+    return grouped
+
+
+def _hours_in_service(record: SiteRecord, coverage: Coverage, start_s: int, end_s: int) -> int:
+    """Count UTC hours from the site's addition, or an earlier reading, to a retired site's last reading."""
+    since_s = max(start_s, record.added_s)
+    # The hour under way counts only once it has a reading, which may still be waiting to be sent.
+    until_s = start_s if record.retired else end_s // _HOUR_S * _HOUR_S
+    if coverage.first_s is not None and coverage.last_s is not None:
+        since_s, until_s = min(since_s, coverage.first_s), max(until_s, coverage.last_s + _HOUR_S)
+    return until_s // _HOUR_S - since_s // _HOUR_S if since_s < until_s else 0
+
+
+def _least_travel_mm(record: SiteRecord, coverage: Coverage) -> float | None:
+    if coverage.lowest_mm is None or coverage.highest_mm is None:
+        return None
+    to_ground_mm = record.site.max_length_mm - coverage.highest_mm if record.site.max_length_mm else None
+    return coverage.lowest_mm if to_ground_mm is None else min(coverage.lowest_mm, to_ground_mm)
+
+
+def _work_list(sites: list[SiteMonth]) -> list[Job]:
+    needing = [(needs, month) for month in sites if not month.record.retired and (needs := _needs(month))]
+    needing.sort(key=lambda pair: (pair[0][0][:2], pair[1].record.site.device))
+    return [Job(month, [reason for _, _, reason in needs]) for needs, month in needing]
+
+
+def _needs(month: SiteMonth) -> list[tuple[int, float, str]]:
+    """Each reason for a visit, the most pressing first, as its class, its rank in that class, and words."""
+    needs: list[tuple[int, float, str]] = []
+    for alarm in month.standing:
+        if alarm.kind == "offline" and not alarm.urgent:
+            needs.append((3, alarm.raised_s, "silent"))
+        else:
+            needs.append((0 if alarm.urgent else 1, alarm.raised_s, f"{alarm.kind} alarm standing"))
+    if month.least_travel_mm is not None and month.least_travel_mm < LITTLE_TRAVEL_MM:
+        needs.append((2, month.least_travel_mm, f"only {amount(month.least_travel_mm, 'mm')} of travel left"))
+    if month.deviation_mm is not None and abs(month.deviation_mm) > LARGE_DEVIATION_MM:
+        text = f"{amount(month.deviation_mm, 'mm', signed=True)} off expected"
+        needs.append((4, -abs(month.deviation_mm), text))
+    faults = (alarm for alarm in month.raised if alarm.kind != "offline" and not alarm.during_work)
+    if unexplained := sum(alarm.closed_s is None and alarm not in month.standing for alarm in faults):
+        needs.append((5, -unexplained, f"{counted(unexplained, 'alarm')} cleared with no cause found"))
+    if month.availability < POOR_AVAILABILITY:
+        needs.append((6, month.availability, f"readings in only {percent(month.availability)} of hours"))
+    return sorted(needs)
+
+
+def _response(group: str, alarms: list[AlarmRecord]) -> Response:
+    delays_s = [delay_s for alarm in alarms if (delay_s := response_s(alarm)) is not None]
+    median_s = statistics.median(delays_s) if delays_s else None
+    closed = sum(alarm.closed_s is not None for alarm in alarms)
+    return Response(group, len(alarms), len(delays_s), median_s, max(delays_s, default=None), closed)
+
+
+def _availability(line: str, sites: list[SiteMonth]) -> Availability:
+    in_service = sum(month.hours_in_service for month in sites)
+    fraction = sum(month.hours_with_readings for month in sites) / in_service if in_service else None
+    return Availability(line, len(sites), sum(month.readings for month in sites), fraction)
+
+
+environment.filters.update(response_s=response_s)

@@ -1,0 +1,219 @@
+// A site's curves. Each zoom asks the monitor for that period, at a resolution that suits the screen.
+
+const DAY_S = 86400;
+const WIDEST_S = 5 * 366 * DAY_S;
+const SHOWN_GAP_S = 900;
+
+const card = document.getElementById("history");
+const curves = document.getElementById("curves");
+const scatter = document.getElementById("scatter");
+const sitePath = `/api/v1/sites/${card.dataset.site}`;
+const colour = (name) => getComputedStyle(card).getPropertyValue(`--${name}`).trim();
+const iso = (time_s) => new Date(time_s * 1000).toISOString();
+
+// Either the latest span_s seconds, which follow the clock, or a fixed start_s and end_s.
+let period = card.dataset.start ? { start_s: +card.dataset.start, end_s: +card.dataset.end } : { span_s: DAY_S };
+let shown;
+let newestLoad = 0;
+let dragging = false;
+
+// Plotly knows no time zones, so it is given the depot's wall-clock times.
+const wallClock = new Intl.DateTimeFormat("sv", { timeZone: card.dataset.zone, dateStyle: "short", timeStyle: "medium" });
+const offsets = new Map();
+const parseWall = (text) => Date.parse(`${text.replace(" ", "T")}${text.length === 13 ? ":00" : ""}${text.length > 10 ? "Z" : ""}`) / 1000;
+function offsetAt(time_s) {
+  const hour_s = Math.floor(time_s / 3600) * 3600;
+  if (!offsets.has(hour_s)) offsets.set(hour_s, parseWall(wallClock.format(hour_s * 1000)) - hour_s);
+  return offsets.get(hour_s);
+}
+const toAxis = (time_s) => iso(time_s + offsetAt(time_s)).slice(0, -1);
+const fromAxis = (text) => parseWall(text) - offsetAt(parseWall(text) - offsetAt(parseWall(text)));
+
+// Breaks the lines wherever readings are missing, so that silence is not drawn as a steady value.
+function withGaps({ step_s, columns }) {
+  const times = columns.time_s;
+  const intervals = times.slice(1).map((time_s, index) => time_s - times[index]).sort((a, b) => a - b);
+  const usual_s = step_s || (intervals[intervals.length >> 1] ?? 0);
+  const longest_s = step_s >= 3600 ? 1.5 * step_s : Math.max(3 * usual_s, step_s ? SHOWN_GAP_S : 0);
+  const rows = times.flatMap((time_s, index) => (time_s - times[index - 1] > longest_s ? [-1, index] : [index]));
+  const pick = (values) => rows.map((row) => values[row] ?? null);
+  return Object.fromEntries(Object.entries(columns).map(([name, values]) => [name, pick(values)]));
+}
+
+// One closed outline for each unbroken run, since Plotly's own fill would bridge the gaps.
+function ribbon(x, low, high) {
+  const outline = { x: [], y: [] };
+  let run = [];
+  for (let index = 0; index <= x.length; index++) {
+    if (low[index] != null && high[index] != null) {
+      run.push(index);
+    } else if (run.length) {
+      const back = [...run].reverse();
+      outline.x.push(...run.map((row) => x[row]), ...back.map((row) => x[row]), null);
+      outline.y.push(...run.map((row) => low[row]), ...back.map((row) => high[row]), null);
+      run = [];
+    }
+  }
+  return { ...outline, mode: "lines", fill: "toself", line: { width: 0 }, hoverinfo: "skip" };
+}
+
+function baseLayout() {
+  return {
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    font: { family: getComputedStyle(card).fontFamily, size: 12, color: colour("faint") },
+    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("rule"), font: { color: colour("ink") } },
+    legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yref: "container", yanchor: "top" },
+    margin: { l: 52, r: 14, t: 50, b: 42 },
+    uirevision: JSON.stringify(period),
+  };
+}
+const axis = (options) => ({ gridcolor: colour("rule"), zeroline: false, ...options });
+const label = (text, options) => ({ text, xref: "paper", yref: "paper", showarrow: false, ...options });
+const CONFIG = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
+
+function drawCurves(series, data) {
+  const x = data.time_s.map((time_s) => (time_s === null ? null : toAxis(time_s)));
+  const combine = (a, b, sign) => a.map((value, row) => (value === null || b[row] === null ? null : value + sign * b[row]));
+  const line = (name, y, unit, yaxis, style, showlegend = false) => ({
+    x, y, name, yaxis, showlegend,
+    mode: x.length < 60 ? "lines+markers" : "lines",
+    marker: { size: 4 },
+    line: { width: 1.5, ...style },
+    hovertemplate: `%{y:,.1f} ${unit}`,
+  });
+  const raw = { color: colour("raw"), width: 1 };
+  const filtered = { color: colour("accent") };
+  const band = { name: "Alarm band", fillcolor: colour("band") };
+  const spread = { fillcolor: colour("raw"), opacity: 0.45, showlegend: false };
+  const traces = [
+    { ...ribbon(x, combine(data.expected_mm, data.band_mm, -1), combine(data.expected_mm, data.band_mm, 1)), ...band },
+    { ...(series.step_s ? ribbon(x, data.displacement_min_mm, data.displacement_max_mm) : { x: [], y: [] }), ...spread },
+    line("Raw", data.displacement_mm, "mm", "y", raw, true),
+    line("Expected", data.expected_mm, "mm", "y", { color: colour("healthy"), dash: "4px,3px" }, true),
+    line("Filtered", data.filtered_mm, "mm", "y", filtered, true),
+    { ...ribbon(x, data.band_mm.map((mm) => mm && -mm), data.band_mm), ...band, yaxis: "y2", showlegend: false },
+    { ...line("Raw", combine(data.displacement_mm, data.expected_mm, -1), "mm", "y2", raw), hovertemplate: "", hoverinfo: "skip" },
+    line("Off expected", combine(data.filtered_mm, data.expected_mm, -1), "mm", "y2", filtered),
+    line("Temperature", data.temperature_c, "°C", "y3", { color: colour("silent") }),
+    line("Vibration", data.vibration_mm, "mm", "y4", { color: colour("faint"), width: 1 }),
+  ];
+  const panels = [
+    ["Displacement, mm", 0.62, 1],
+    ["Off expected, mm", 0.35, 0.56],
+    ["Air temperature, °C", 0.16, 0.29],
+    ["Vibration, mm", 0, 0.1],
+  ];
+  const layout = {
+    ...baseLayout(),
+    hovermode: "x unified",
+    hoversubplots: "axis",
+    xaxis: axis({
+      type: "date", anchor: "y4", range: [toAxis(series.start_s), toAxis(series.end_s)],
+      hoverformat: "%Y-%m-%d %H:%M:%S", spikethickness: 1, spikemode: "across", spikecolor: colour("faint"),
+    }),
+    annotations: panels.map(([text, , top]) => label(`<b>${text}</b>`, { x: 0, y: top, xanchor: "left", yanchor: "bottom" })),
+    shapes: series.alarms.flatMap((alarm) => alarmShapes(alarm, series)),
+  };
+  panels.forEach(([, bottom, top], index) => {
+    layout[`yaxis${index ? index + 1 : ""}`] = axis({ domain: [bottom, top], fixedrange: true, nticks: index < 2 ? 6 : 4 });
+  });
+  if (!x.length) layout.annotations.push(label("No readings in this period", { x: 0.5, y: 0.8, font: { size: 15 } }));
+  return Plotly.react(curves, traces, layout, CONFIG);
+}
+
+function alarmShapes(alarm, series) {
+  const ink = colour(alarm.kind === "offline" ? "silent" : "alarm");
+  const span = { yref: "paper", y0: 0, y1: 1, x0: toAxis(alarm.raised_s), layer: "below" };
+  // A label goes on the side of its line that has room.
+  const late = alarm.raised_s > (series.start_s + series.end_s) / 2;
+  const text = { text: series.alarms.length > 8 ? "" : ` ${alarm.kind} `, font: { color: ink }, textangle: 0 };
+  return [
+    { ...span, type: "rect", x1: toAxis(alarm.cleared_s ?? series.end_s), fillcolor: ink, opacity: 0.07, line: { width: 0 } },
+    {
+      ...span, type: "line", x1: span.x0, line: { color: ink, width: 1 },
+      label: { ...text, textposition: "end", xanchor: late ? "right" : "left", yanchor: "top" },
+    },
+  ];
+}
+
+function drawScatter(data) {
+  const points = (name, y, marker) => ({
+    name, x: data.temperature_c, y, mode: "markers", marker, hovertemplate: "%{y:,.1f} mm at %{x:.1f} °C",
+  });
+  const last = data.filtered_mm.findLastIndex((mm, row) => mm !== null && data.temperature_c[row] !== null);
+  const traces = [
+    points("Expected", data.expected_mm, { size: 4, symbol: "square", color: colour("healthy"), opacity: 0.35 }),
+    points("Filtered", data.filtered_mm, { size: 3, color: colour("accent") }),
+    {
+      ...points("Latest", [data.filtered_mm[last]], { size: 12, symbol: "circle-open", color: colour("ink"), line: { width: 2 } }),
+      x: [data.temperature_c[last]],
+    },
+  ];
+  const layout = {
+    ...baseLayout(),
+    margin: { l: 76, r: 14, t: 30, b: 32 },
+    dragmode: false,
+    xaxis: axis({ ticksuffix: " °C", fixedrange: true }),
+    yaxis: axis({ ticksuffix: " mm ", fixedrange: true }),
+  };
+  layout.legend.itemsizing = "constant";
+  return Plotly.react(scatter, traces, layout, CONFIG);
+}
+
+function describe(step_s) {
+  if (!step_s) return "every reading";
+  const [size_s, unit] = [[DAY_S, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size_s]) => step_s % size_s === 0);
+  return `means of ${step_s / size_s} ${unit}`;
+}
+
+async function load() {
+  const ticket = ++newestLoad;
+  const query = new URLSearchParams(period.span_s ? period : { start: iso(period.start_s), end: iso(period.end_s) });
+  query.set("max_points", Math.min(Math.max(Math.round(1.5 * curves.clientWidth), 500), 2000));
+  const resolution = document.getElementById("resolution");
+  const response = await fetch(`${sitePath}/series?${query}`).catch(() => null);
+  resolution.classList.toggle("bad", !response?.ok);
+  if (!response?.ok) {
+    resolution.textContent = "could not be loaded";
+    return;
+  }
+  const series = await response.json();
+  if (ticket !== newestLoad || dragging) return;
+  shown = series;
+  const data = withGaps(series);
+  await drawCurves(series, data);
+  if (scatter) await drawScatter(data);
+  resolution.textContent = describe(series.step_s);
+  document.getElementById("download").href = `${sitePath}/readings.csv?start=${iso(series.start_s)}&end=${iso(series.end_s)}`;
+  for (const button of card.querySelectorAll("[data-span]")) {
+    button.setAttribute("aria-pressed", +button.dataset.span === period.span_s);
+  }
+}
+
+function show(newPeriod) {
+  period = newPeriod;
+  dragging = false;
+  return load();
+}
+
+function zoomOut() {
+  const span_s = Math.min(4 * (shown.end_s - shown.start_s), WIDEST_S);
+  const middle_s = (shown.start_s + shown.end_s) / 2;
+  const reachesNow = middle_s + span_s / 2 >= shown.now_s;
+  show(reachesNow ? { span_s } : { start_s: middle_s - span_s / 2, end_s: middle_s + span_s / 2 });
+}
+
+await Plotly.newPlot(curves, [], { ...baseLayout(), xaxis: { visible: false }, yaxis: { visible: false } }, CONFIG);
+curves.on("plotly_relayout", (change) => {
+  if (!Object.keys(change).some((key) => key.startsWith("xaxis.range"))) return;
+  const [start_s, end_s] = curves.layout.xaxis.range.map(fromAxis);
+  show({ start_s: Math.floor(start_s), end_s: Math.max(Math.ceil(end_s), Math.floor(start_s) + 60) });
+});
+curves.on("plotly_doubleclick", zoomOut);
+curves.addEventListener("pointerdown", () => (dragging = true));
+for (const name of ["pointerup", "pointercancel"]) document.addEventListener(name, () => (dragging = false));
+card.addEventListener("click", ({ target }) => target.dataset.span && show({ span_s: +target.dataset.span }));
+document.addEventListener("refreshed", () => (!shown || period.span_s || shown.end_s > shown.now_s) && load());
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", load);
+load();

@@ -1,0 +1,97 @@
+// Every action is a call to the REST API. A form names its call, and its fields become the JSON body:
+//   <form data-api="POST /api/v1/..." data-done="Said afterwards" data-then="/next/page">
+// A button opens a form's dialog, and may aim it: <button data-open="dialog-id" data-path="/api/v1/...">
+
+const csrfToken = document.querySelector("meta[name=csrf-token]")?.content ?? "";
+
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+
+let toastTimer;
+function toast(text) {
+  const element = document.querySelector(".toast");
+  element.textContent = text;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => (element.textContent = ""), 6000);
+}
+
+function fieldsOf(form) {
+  const fields = {};
+  for (const field of form.elements) {
+    if (!field.name) continue;
+    if (field.type === "checkbox") fields[field.name] = field.checked;
+    else if (field.value === "" && "nullable" in field.dataset) fields[field.name] = null;
+    else if (field.value === "") continue;
+    else if (field.type === "number") fields[field.name] = field.valueAsNumber;
+    else if ("json" in field.dataset) fields[field.name] = JSON.parse(field.value);
+    else fields[field.name] = field.value;
+  }
+  return fields;
+}
+
+async function call(form) {
+  const [method, path] = form.dataset.api.split(" ");
+  const request = { method, headers: { "X-CSRF-Token": csrfToken } };
+  if (form.querySelector("[type=file]")) {
+    request.body = new FormData(form);
+  } else {
+    request.body = JSON.stringify(fieldsOf(form));
+    request.headers["Content-Type"] = "application/json";
+  }
+  const response = await fetch(path, request).catch(() => {
+    throw new Error("The monitor did not answer, so this may not have been done.");
+  });
+  const answer = await response.json().catch(() => ({}));
+  if (!response.ok) throw new Error(capitalised(answer.detail ?? `the monitor answered ${response.status}`));
+  return answer;
+}
+
+// Shows what is told only once, such as a new token.
+function reveal(text, note) {
+  const dialog = document.getElementById("reveal");
+  dialog.querySelector("p").textContent = note;
+  dialog.querySelector("pre").textContent = text;
+  dialog.showModal();
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.dataset.api) return;
+  event.preventDefault();
+  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
+  const button = event.submitter;
+  const error = form.querySelector(".error");
+  button.disabled = true;
+  if (error) error.textContent = "";
+  try {
+    const answer = await call(form);
+    if (form.dataset.then) return location.assign(form.dataset.then);
+    const dialog = form.closest("dialog");
+    dialog?.close();
+    if (dialog) form.reset();
+    if (form.dataset.reveal) reveal(answer[form.dataset.reveal], form.dataset.done);
+    else toast(answer.message ?? form.dataset.done);
+    document.dispatchEvent(new Event("acted"));
+  } catch (failure) {
+    if (error) error.textContent = failure.message;
+    else toast(failure.message);
+  } finally {
+    button.disabled = false;
+  }
+});
+
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("[data-close]")) target.closest("dialog").close();
+  if (target.closest("[data-print]")) print();
+  const opener = target.closest("[data-open]");
+  if (!opener) return;
+  const dialog = document.getElementById(opener.dataset.open);
+  const form = dialog.querySelector("form");
+  if (opener.dataset.path) {
+    form.reset();
+    form.dataset.api = `${form.dataset.api.split(" ")[0]} ${opener.dataset.path}`;
+    dialog.querySelector(".subject").textContent = opener.dataset.subject;
+    if (opener.dataset.ids) form.elements.ids.value = opener.dataset.ids;
+  }
+  dialog.querySelector(".error").textContent = "";
+  dialog.showModal();
+});

@@ -1,0 +1,24 @@
+"""The Jinja environment of the pages and of the report."""
+
+import jinja2
+
+from wirewatch.web import fleet, wording
+
+environment = jinja2.Environment(
+    loader=jinja2.PackageLoader("wirewatch.web"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+environment.filters.update(
+    amount=wording.amount,
+    counted=wording.counted,
+    duration=wording.duration,
+    percent=wording.percent,
+    place=wording.place,
+    sentence=wording.sentence,
+    version=wording.version,
+)
+environment.tests.update(shelved=fleet.is_shelved)
+environment.globals.update(STATE_NAMES=wording.STATE_NAMES)

@@ -1,0 +1,59 @@
+"""Numbers, times and states as people read them. The templates use these as filters."""
+
+import math
+from datetime import datetime, tzinfo
+
+from wirewatch.sites import Site
+
+UNKNOWN = "–"
+STATE_NAMES = {
+    "alarm": "In alarm",
+    "silent": "Silent",
+    "work": "Under work",
+    "learning": "Learning",
+    "healthy": "Healthy",
+}
+
+
+def amount(value: float | None, unit: str = "", digits: int = 0, *, signed: bool = False) -> str:
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    sign = "+" if signed and round(value, digits) else ""
+    number = f"{value:{sign}z,.{digits}f}".replace("-", "−")
+    return f"{number}\N{NO-BREAK SPACE}{unit}" if unit else number
+
+
+def percent(fraction: float | None) -> str:
+    """Round down, so that only a perfect record shows as 100%."""
+    return UNKNOWN if fraction is None else f"{math.floor(round(fraction * 1000, 6)) / 10:.1f}%"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    for unit, size_s in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size_s:
+            return amount(seconds // size_s, unit)
+    return amount(max(seconds, 0), "s")
+
+
+def moment(time_s: float | None, zone: tzinfo) -> str:
+    return UNKNOWN if time_s is None else f"{datetime.fromtimestamp(time_s, zone):%Y-%m-%d %H:%M}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    """Errors are worded to follow "Error: ". On a page they stand alone."""
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+
+
+def place(site: Site) -> str:
+    km = None if site.km is None else f"km {site.km:.3f}"
+    return " · ".join(filter(None, (site.line, km, site.mast and f"mast {site.mast}", site.wire)))
+
+
+def version(number: int | None) -> str:
+    return UNKNOWN if number is None else f"{number:08x}" if number else "built-in"
