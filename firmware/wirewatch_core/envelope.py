@@ -13,6 +13,10 @@ MAX_MESSAGE_BYTES = 1500  # a Quectel modem drops the rest of a longer payload
 _CRC_BYTES = 4
 
 
+class DamagedError(FormatError):
+    """The message may have been right when it was sent."""
+
+
 def wrap(kind: bytes, body: bytes) -> bytes:
     head = kind + str(VERSION).encode()
     checksum = struct.pack(">I", binascii.crc32(head + body))
@@ -24,17 +28,17 @@ def unwrap(message: bytes, kinds: bytes, name: str, min_body_bytes: int) -> byte
     if len(message) > MAX_MESSAGE_BYTES:
         raise FormatError(f"{name} of {len(message)} bytes is over the limit of {MAX_MESSAGE_BYTES}")
     if len(message) < 2 or message[:1] not in kinds or not message[1:2].isdigit():
-        raise FormatError(f"not a Wirewatch {name}")
+        raise DamagedError(f"not a Wirewatch {name}")
     check_version(int(message[1:2].decode()), name)
     try:
         data = binascii.a2b_base64(message[2:] + b"=" * ((2 - len(message)) % 4))
     except ValueError:
-        raise FormatError(f"{name} is not valid base64")
+        raise DamagedError(f"{name} is not valid base64")
     body = data[:-_CRC_BYTES]
     if len(body) < min_body_bytes:
-        raise FormatError(f"{name} is cut short")
+        raise DamagedError(f"{name} is cut short")
     if struct.pack(">I", binascii.crc32(message[:2] + body)) != data[-_CRC_BYTES:]:
-        raise FormatError(f"{name} fails its checksum")
+        raise DamagedError(f"{name} fails its checksum")
     return body
 
 

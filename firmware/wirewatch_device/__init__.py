@@ -1,1 +1,3 @@
 """The firmware: drivers, queue, uplink and main loop, for MicroPython."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,106 @@
+"""AT commands over a UART that may lose bytes, with unsolicited lines arriving at any moment."""
+
+import time
+
+from wirewatch_device.errors import ModemError, ModemTimeoutError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable  # noqa: UP035
+
+    from machine import UART
+
+    from wirewatch_device.scheduler import Task, Waiting
+
+BUFFER_BYTES = 2048  # more than the longest line in either direction
+PROMPT = b">"
+_MAX_LINES = 16
+_ERRORS = (b"ERROR", b"+CME ERROR", b"+CMS ERROR")
+_SHORTEST_POLL_MS = 20
+_LONGEST_POLL_MS = 250
+
+
+class AtPort:
+    """`intercept` sees every line first. It returns True to keep one, and may raise ModemError."""
+
+    def __init__(self, uart: "UART", intercept: "Callable[[bytes], bool]") -> None:
+        self._uart = uart
+        self._intercept = intercept
+        self._unparsed = b""
+        self._lines: list[bytes] = []
+        self._command_name = ""
+
+    def poll(self) -> bool:
+        """Take in what has arrived, and return whether there was anything."""
+        if count := self._uart.any():
+            self._unparsed += self._uart.read(count) or b""
+        while (end := self._unparsed.find(b"\n")) >= 0:
+            line = self._unparsed[:end].strip()
+            self._unparsed = self._unparsed[end + 1 :]
+            if line and not self._intercept(line):
+                self._keep(line)
+        if self._unparsed.strip() == PROMPT:  # the one line that has no ending
+            self._keep(PROMPT)
+            self._unparsed = b""
+        elif len(self._unparsed) > BUFFER_BYTES:
+            self._unparsed = b""
+        return count > 0
+
+    def send(self, command: str) -> None:
+        """Start a command. Whatever came too late for the one before is forgotten."""
+        self.poll()
+        self._lines.clear()
+        self._command_name = "AT" + command.split("=")[0]  # the rest may hold a password
+        self._uart.write(b"AT" + command.encode() + b"\r")
+
+    def write(self, data: bytes) -> None:
+        self._uart.write(data)
+
+    def expect(self, start: str, timeout_s: int) -> "Waiting[bytes]":
+        """Return the rest of the next line that begins with `start`, passing over all others."""
+        prefix = start.encode()
+        started = time.ticks_ms()
+        while True:
+            self.poll()
+            while self._lines:
+                line = self._lines.pop(0)
+                if line.startswith(prefix):
+                    return line[len(prefix) :].strip()
+                if any(line.startswith(error) for error in _ERRORS):
+                    raise ModemError(f"{self._command_name}: {printable(line)}")
+            waited_ms = time.ticks_diff(time.ticks_ms(), started)
+            if waited_ms >= timeout_s * 1000:
+                raise ModemTimeoutError(f"{self._command_name}: no answer")
+            yield max(_SHORTEST_POLL_MS, min(waited_ms // 4, _LONGEST_POLL_MS))
+
+    def command(self, command: str, timeout_s: int = 2) -> "Task":
+        """Run a command that is safe to repeat, once more if its answer is lost."""
+        try:
+            self.send(command)
+            yield from self.expect("OK", timeout_s)
+        except ModemTimeoutError:
+            self.send(command)
+            yield from self.expect("OK", timeout_s)
+
+    def query(self, command: str, start: str, timeout_s: int = 2) -> "Waiting[bytes]":
+        """Run a command that answers with one line before its OK."""
+        self.send(command)
+        answer = yield from self.expect(start, timeout_s)
+        yield from self.expect("OK", 2)
+        return answer
+
+    def _keep(self, line: bytes) -> None:
+        self._lines.append(line)
+        del self._lines[:-_MAX_LINES]
+
+
+def numbers(text: bytes) -> list[int]:
+    """The comma-separated integers of an answer. Anything else means that it was damaged."""
+    try:
+        return [int(printable(field)) for field in text.split(b",")]
+    except ValueError:
+        raise ModemError(f"garbled answer {printable(text)}")
+
+
+def printable(text: bytes, limit: int = 40) -> str:
+    return "".join(chr(byte) if 32 <= byte < 127 else "?" for byte in text[:limit])

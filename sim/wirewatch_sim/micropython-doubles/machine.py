@@ -1,0 +1,151 @@
+"""The RP2040's `machine` module, wired as the reference board is."""
+
+import sensors
+import virtual
+from serial_line import SerialLine, from_modem
+
+PWRON_RESET, WDT_RESET = 1, 3
+
+_WIRING = virtual.setup["wiring"]
+_MAX_WATCHDOG_MS = 8388
+_levels = bytearray(30)
+
+
+def reset_cause() -> int:
+    return WDT_RESET if virtual.setup["after_watchdog"] else PWRON_RESET
+
+
+def reset() -> None:
+    virtual.ask("stop", "reset")
+
+
+def idle() -> None:
+    virtual.sleep_ms(1)
+
+
+def _bite() -> None:
+    virtual.ask("stop", "watchdog")
+
+
+class WDT:
+    def __init__(self, id: int = 0, timeout: int = 5000) -> None:
+        if timeout > _MAX_WATCHDOG_MS:
+            raise ValueError(f"timeout exceeds {_MAX_WATCHDOG_MS}")
+        self._timeout_ms = timeout
+        self.feed()
+
+    def feed(self) -> None:
+        virtual.set_alarm(_bite, virtual.now_ms + self._timeout_ms)
+
+
+class Timer:
+    ONE_SHOT, PERIODIC = 0, 1
+
+    def __init__(self, id: int = -1, *, mode: int = PERIODIC, period: int, callback: object) -> None:
+        def fire() -> None:
+            if mode == Timer.PERIODIC:
+                virtual.set_alarm(fire, virtual.now_ms + period)
+            callback(self)
+
+        self._fire = fire
+        virtual.set_alarm(fire, virtual.now_ms + period)
+
+    def deinit(self) -> None:
+        virtual.alarms.pop(self._fire, None)
+
+
+class Pin:
+    IN, OUT, OPEN_DRAIN = 0, 1, 2
+    PULL_UP, PULL_DOWN = 1, 2
+
+    def __init__(self, gpio: int, mode: int = IN, pull: int = 0, *, value: "int | None" = None) -> None:
+        self.gpio = gpio
+        self._is_input = mode == Pin.IN
+        if value is not None:
+            self.value(value)
+
+    def value(self, level: "int | None" = None) -> "int | None":
+        gpio = self.gpio
+        if level is None:
+            return virtual.ask("get", gpio) if self._is_input and gpio in _WIRING["fpga"] else _levels[gpio]
+        before, _levels[gpio] = _levels[gpio], 1 if level else 0
+        if gpio in _WIRING["fpga"]:
+            virtual.tell("pin", gpio, _levels[gpio])
+        elif before != _levels[gpio]:
+            if gpio in _WIRING["modem"]:
+                virtual.ask("pin", gpio, _levels[gpio])
+            elif gpio == _WIRING["sht30_clock"] and level and sensors.sht30.pulses_to_free_bus:
+                sensors.sht30.pulses_to_free_bus -= 1
+        return None
+
+
+class ADC:
+    def __init__(self, pin: Pin) -> None:
+        pass
+
+    def read_u16(self) -> int:
+        return min(sensors.conditions["supply_mv"] * 65535 // (11 * 3300), 65535) & 0xFFF0
+
+
+class I2C:
+    def __init__(self, id: int, *, sda: Pin, scl: Pin, freq: int = 400_000) -> None:
+        self.writeto = sensors.sht30.write
+        self.readfrom = sensors.sht30.read
+
+
+class SPI:
+    def __init__(self, id: int, baudrate: int, *, sck: Pin, mosi: Pin, miso: Pin) -> None:
+        self._clock = sck.gpio
+
+    def write_readinto(self, data: bytes, buffer: bytearray) -> None:
+        buffer[:] = bytes.fromhex(virtual.ask("transfer", self._clock, bytes(data).hex()))
+
+
+class UART:
+    """UART 0 leads to the modem, and UART 1 through an RS-485 transceiver to the encoder."""
+
+    def __init__(
+        self,
+        id: int,
+        baudrate: int,
+        *,
+        tx: Pin,
+        rx: Pin,
+        rxbuf: int = 256,
+        txbuf: int = 256,
+        timeout: int = 0,
+        timeout_char: int = 0,
+    ) -> None:
+        self._line = SerialLine() if id else from_modem
+        self._line.buffer_bytes = rxbuf
+        self._line.bytes_per_ms = baudrate / 10_000
+        self._transmit_bytes = txbuf
+        self._timeout_ms = timeout
+        self._request = b""
+
+    def write(self, data: bytes) -> int:
+        data = bytes(data[: self._transmit_bytes])
+        if self._line is from_modem:
+            virtual.ask("uart", data.hex())
+        elif _levels[_WIRING["rs485_drive"]]:
+            self._request = data
+        return len(data)
+
+    def flush(self) -> None:
+        virtual.sleep_ms(int(len(self._request) / self._line.bytes_per_ms))
+
+    def any(self) -> int:
+        self._line.catch_up()
+        return len(self._line.received)
+
+    def read(self, count: int) -> "bytes | None":
+        line = self._line
+        if self._request and not _levels[_WIRING["rs485_drive"]]:
+            line.send(sensors.modbus_reply(self._request))
+            self._request = b""
+        waited_ms = 0
+        while self.any() < count and waited_ms < self._timeout_ms:
+            virtual.sleep_ms(10)
+            waited_ms += 10
+        data, line.received = line.received[:count], line.received[count:]
+        return data or None

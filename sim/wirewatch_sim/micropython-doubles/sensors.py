@@ -1,0 +1,118 @@
+"""The wire, and the sensors on it, after their datasheets."""
+
+import errno
+import math
+import struct
+
+import virtual
+
+_SWING_RADIANS_PER_MS = 2 * math.pi * 0.9 / 1000
+_HEATER_RISE_K = 6
+_HEATER_COOLING_MS = 5000
+
+conditions: dict = virtual.setup["conditions"]
+_counts_per_mm: float = virtual.setup["counts_per_mm"]
+_step_ms: int = virtual.setup["wire_step_ms"]
+_first_ms = 0
+_states: list = []  # [temperature_c, humidity_pct, displacement_mm, vibration_mm] at each step
+
+
+def _take_states(news: list) -> None:
+    global _first_ms, _states
+    _first_ms, _states = news
+
+
+def rope_count() -> int:
+    now_ms = virtual.now_ms
+    state = _states[(now_ms - _first_ms) // _step_ms]
+    return round((state[2] + state[3] * 1.41421 * math.sin(now_ms * _SWING_RADIANS_PER_MS)) * _counts_per_mm)
+
+
+def _remainder(data: bytes, value: int, polynomial: int, width: int) -> int:
+    """A CRC by long division, most significant bit first."""
+    for byte in data:
+        for bit in range(7, -1, -1):
+            top = (value >> (width - 1) ^ byte >> bit) & 1
+            value = (value << 1 & ((1 << width) - 1)) ^ (polynomial if top else 0)
+    return value
+
+
+class Sht30:
+    ADDRESS = 0x44
+
+    def __init__(self) -> None:
+        self.pulses_to_free_bus = 0
+        self._is_heating = False
+        self._heated_ms = -virtual.NEVER
+        self._result: tuple = ()
+        self._ready_ms = 0
+        self._bad_replies = 0
+
+    def upset(self, kind: str) -> None:
+        if kind == "heater on":
+            self._is_heating = True
+        elif kind == "stuck bus":
+            self.pulses_to_free_bus = 9
+        else:
+            self._bad_replies = 1
+
+    def write(self, address: int, command: bytes) -> None:
+        self._acknowledge(address)
+        self._result, self._ready_ms = (), virtual.now_ms + 1
+        if command == b"\x24\x00":
+            temperature_c, humidity_pct = _states[(virtual.now_ms - _first_ms) // _step_ms][:2]
+            since_ms = 0 if self._is_heating else virtual.now_ms - self._heated_ms
+            temperature_c += _HEATER_RISE_K * math.exp(-min(since_ms / _HEATER_COOLING_MS, 50))
+            self._result = ((temperature_c + 45) / 175 * 65535, humidity_pct / 100 * 65535)
+            self._ready_ms = virtual.now_ms + 15
+        elif command == b"\xf3\x2d":
+            self._result = (self._is_heating << 13,)
+        elif command in (b"\x30\x66", b"\x30\xa2"):
+            if self._is_heating:
+                self._is_heating, self._heated_ms = False, virtual.now_ms
+        else:
+            raise OSError(errno.EIO)
+
+    def read(self, address: int, count: int) -> bytes:
+        self._acknowledge(address)
+        if not self._result:
+            raise OSError(errno.EIO)
+        reply = bytearray()
+        for value in self._result:
+            word = struct.pack(">H", max(0, min(round(value), 0xFFFF)))
+            reply += word + bytes((_remainder(word, 0xFF, 0x31, 8),))
+        self._result = ()
+        if self._bad_replies or conditions["sht30"] == "bad CRC":
+            self._bad_replies = 0
+            reply[0] ^= 0x10
+        return bytes(reply[:count])
+
+    def _acknowledge(self, address: int) -> None:
+        if self.pulses_to_free_bus:
+            virtual.sleep_ms(50)
+            raise OSError(errno.ETIMEDOUT)
+        if address != self.ADDRESS or conditions["sht30"] == "absent" or virtual.now_ms < self._ready_ms:
+            raise OSError(errno.EIO)
+
+
+def modbus_reply(request: bytes) -> bytes:
+    """An absolute encoder at unit 1, with its position in holding registers 0 and 1."""
+    if conditions["encoder"] == "absent" or request[0] != 1 or request != _modbus_frame(request[:-2]):
+        return b""
+    if request[1:6] != b"\x03\x00\x00\x00\x02":
+        return _modbus_frame(bytes((1, request[1] | 0x80, 2)))
+    reply = _modbus_frame(struct.pack(">BBBi", 1, 3, 4, rope_count() + 5000))
+    return reply[:4] + bytes((reply[4] ^ 1,)) + reply[5:] if conditions["encoder"] == "bad CRC" else reply
+
+
+def _modbus_frame(content: bytes) -> bytes:
+    crc = 0xFFFF
+    for byte in content:
+        crc ^= byte
+        for _ in range(8):
+            crc = (crc >> 1) ^ (0xA001 * (crc & 1))
+    return content + struct.pack("<H", crc)
+
+
+sht30 = Sht30()
+virtual.handlers.update(wire=_take_states, conditions=conditions.update, upset_sht30=sht30.upset)

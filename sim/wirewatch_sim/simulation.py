@@ -1,0 +1,93 @@
+"""Runs virtual boards on one accelerated clock."""
+
+import json
+from pathlib import Path
+from typing import Self
+
+from wirewatch.firmware import compiled_firmware
+from wirewatch_core import layout
+from wirewatch_core.envelope import VERSION
+from wirewatch_core.settings import Settings
+from wirewatch_core.units import CMM_PER_MM
+from wirewatch_sim.board import Board, SpiPart, Wire
+
+_SET_ZERO = """
+from wirewatch_device import main, rope
+rope.set_zero(main.load_settings(), {length_cmm})
+"""
+
+
+class Simulation:
+    """The clock stands still while a modem waits for the real broker and for the monitor's reply.
+
+    Set `monitor_answers` to False while the monitor is stopped, or each message waits for it in vain.
+    """
+
+    def __init__(self, start_s: float) -> None:
+        self.boards: list[Board] = []
+        self.monitor_answers = True
+        self._now_ms = round(start_s * 1000)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def clock(self) -> float:
+        return self._now_ms / 1000
+
+    def add_board(
+        self,
+        folder: Path,
+        settings: dict,
+        ca_pem: str,
+        wire: Wire,
+        *,
+        fpga: SpiPart | None = None,
+        bitstream: bytes | None = None,
+        update: bytes | None = None,
+    ) -> Board:
+        """Install the firmware on a new board and set its zero from the wire. It boots with the next run."""
+        settings = {"version": VERSION, "installed_s": self._now_ms // 1000} | settings
+        checked = Settings(settings)
+        board = Board(
+            folder,
+            self._now_ms,
+            wire,
+            fpga=fpga,
+            counts_per_mm=checked.counts_per_turn * 1000 / checked.drum_um,
+            awaits_reply=lambda: self.monitor_answers,
+        )
+        self.boards.append(board)
+        files = {
+            layout.SETTINGS: json.dumps(settings).encode(),
+            layout.CA: ca_pem.encode(),
+            layout.BITSTREAM: bitstream,
+            layout.UPDATE: update,
+        }
+        still = wire(self.clock())._replace(vibration_mm=0)
+        board.wire = lambda _: still
+        board.write_files(
+            {path: contents for path, contents in files.items() if contents} | compiled_firmware()
+        )
+        board.execute(_SET_ZERO.format(length_cmm=round(still.displacement_mm * CMM_PER_MM)))
+        board.wire = wire
+        return board
+
+    def run(self, duration_s: float) -> None:
+        """Always serving the board that is furthest behind keeps the clock from going back."""
+        end_ms = self._now_ms + round(duration_s * 1000)
+        while self.boards:
+            board = min(self.boards, key=Board.next_ms)
+            if board.next_ms() >= end_ms:
+                break
+            self._now_ms = board.next_ms()
+            board.serve(end_ms)
+        self._now_ms = end_ms
+        for board in self.boards:
+            board.pause(end_ms)
+
+    def close(self) -> None:
+        for board in self.boards:
+            board.close()
