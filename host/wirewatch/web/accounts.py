@@ -193,6 +193,8 @@ class Accounts:
         password_hash = _hash_password(password)
         with self._transaction() as database:
             self._spend(database, "first-operator", secret)
+            if self.has_operator():  # links printed at earlier starts may linger in a log
+                raise InputError(SPENT_LINK)
             _insert_user(database, name, "operator", password_hash)
 
     def _issue(self, kind: str, name: str | None, lifetime_s: int | None, label: str = "") -> str:
@@ -245,21 +247,11 @@ def _insert_user(database: sqlite3.Connection, name: str, role: Role, password_h
         database.execute("INSERT INTO users VALUES (?, ?, ?)", (name, role, password_hash))
     except sqlite3.IntegrityError as error:
         raise InputError(f"there is already a user {name!r}") from error
-    _void_first_operator_links(database)
 
 
 def _store_password(database: sqlite3.Connection, name: str, password_hash: str) -> None:
     database.execute("UPDATE users SET password_hash = ? WHERE name = ?", (password_hash, name))
     database.execute("DELETE FROM secrets WHERE user = ? AND kind != 'token'", (name,))
-    _void_first_operator_links(database)
-
-
-def _void_first_operator_links(database: sqlite3.Connection) -> None:
-    """Links printed at earlier starts may linger in a log, so they end as soon as they are not needed."""
-    database.execute(
-        "DELETE FROM secrets WHERE kind = 'first-operator'"
-        " AND EXISTS (SELECT 1 FROM users WHERE role = 'operator' AND password_hash IS NOT NULL)"
-    )
 
 
 def _hash_password(password: str) -> str:

@@ -4,13 +4,12 @@ from datetime import datetime
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from fastapi import Depends, Path, Query, Request
+from fastapi import Depends, Query, Request
 from pydantic import AfterValidator
 
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.service import Monitor
 
-_LARGEST_ID = 2**62
 _YEARS = range(1970, 2101)
 
 
@@ -30,8 +29,6 @@ def _plausible(time: datetime) -> datetime:
 
 MonitorOfApp = Annotated[Monitor, Depends(_monitor)]
 DepotOfApp = Annotated[Depot, Depends(_depot)]
-Id = Annotated[int, Path(ge=0, le=_LARGEST_ID)]
-OptionalId = Annotated[int | None, Query(ge=0, le=_LARGEST_ID)]
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Time = Annotated[datetime, AfterValidator(_plausible)]

@@ -130,10 +130,8 @@ def build(depot: Depot, month: str | None = None) -> Report:
 
 
 def response_s(alarm: AlarmRecord) -> int | None:
-    """Until a person first acknowledged or closed the alarm."""
-    closed_by_person_s = alarm.closed_s if alarm.closed_by != "monitor" else None
-    answers = [time_s for time_s in (alarm.acknowledged_s, closed_by_person_s) if time_s is not None]
-    return min(answers) - alarm.recorded_s if answers else None
+    """Until a person first acknowledged the alarm, which closing it also does."""
+    return None if alarm.acknowledged_s is None else alarm.acknowledged_s - alarm.recorded_s
 
 
 def site_table(report: Report) -> pl.DataFrame:

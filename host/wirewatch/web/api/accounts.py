@@ -10,7 +10,7 @@ from wirewatch.monitor.records import NotFoundError
 from wirewatch.web.access import AccountsOfApp, Operator, Viewer, end_session, start_session
 from wirewatch.web.accounts import Accounts, Role, User
 from wirewatch.web.api.shapes import Answer, Body, Done, Words
-from wirewatch.web.context import DepotOfApp, Id
+from wirewatch.web.context import DepotOfApp
 
 router = APIRouter(tags=["Users"])
 # What the sign-in pages call, before there is a session. Programs use tokens instead.
@@ -163,7 +163,7 @@ def create_token(accounts: AccountsOfApp, user: Viewer, body: NewToken) -> Secre
 
 
 @router.delete("/tokens/{token_id}")
-def revoke_token(accounts: AccountsOfApp, user: Viewer, token_id: Id) -> Done:
+def revoke_token(accounts: AccountsOfApp, user: Viewer, token_id: int) -> Done:
     """Revoke one of the API tokens that you can list."""
     if token_id not in {token.id for token in list_tokens(accounts, user)}:
         raise NotFoundError(f"you have no token {token_id}")

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from wirewatch.web.access import Operator
-from wirewatch.web.api.shapes import Alarm, Commented, Done, Event, Ids, Words
-from wirewatch.web.context import DepotOfApp, Id, Limit, Offset, OptionalId, Time, optional_seconds, seconds
+from wirewatch.web.api.shapes import NO_COMMENT, Alarm, Commented, Done, Event, Ids, Words
+from wirewatch.web.context import DepotOfApp, Limit, Offset, Time, optional_seconds, seconds
 from wirewatch.web.wording import counted
 
 router = APIRouter(tags=["Alarms"])
@@ -29,7 +29,7 @@ class Closing(Commented):
 def list_alarms(
     depot: DepotOfApp,
     open_only: Annotated[bool, Query(description="Only those that stand or are not yet closed.")] = False,
-    site_id: OptionalId = None,
+    site_id: int | None = None,
     start: Annotated[Time | None, Query(description="Raised at or after.")] = None,
     end: Annotated[Time | None, Query(description="Raised before.")] = None,
     limit: Limit = 1000,
@@ -57,34 +57,34 @@ def acknowledge_several(depot: DepotOfApp, user: Operator, body: Several) -> Don
 
 
 @router.get("/alarms/{alarm_id}", response_model=Alarm)
-def get_alarm(depot: DepotOfApp, alarm_id: Id) -> object:
+def get_alarm(depot: DepotOfApp, alarm_id: int) -> object:
     """Get an alarm."""
     return depot.alarms.get(alarm_id)
 
 
 @router.post("/alarms/{alarm_id}/acknowledge", response_model=Alarm)
-def acknowledge(depot: DepotOfApp, user: Operator, alarm_id: Id, body: Commented) -> object:
+def acknowledge(depot: DepotOfApp, user: Operator, alarm_id: int, body: Commented = NO_COMMENT) -> object:
     """Record that you have seen an alarm, which stops its escalation."""
     depot.alarms.acknowledge(alarm_id, by=user.name, comment=body.comment)
     return depot.alarms.get(alarm_id)
 
 
 @router.post("/alarms/{alarm_id}/shelve", response_model=Alarm)
-def shelve(depot: DepotOfApp, user: Operator, alarm_id: Id, body: Shelving) -> object:
+def shelve(depot: DepotOfApp, user: Operator, alarm_id: int, body: Shelving) -> object:
     """Set an alarm aside until a time."""
     depot.alarms.shelve(alarm_id, seconds(body.until, depot), by=user.name, comment=body.comment)
     return depot.alarms.get(alarm_id)
 
 
 @router.post("/alarms/{alarm_id}/unshelve", response_model=Alarm)
-def unshelve(depot: DepotOfApp, user: Operator, alarm_id: Id) -> object:
+def unshelve(depot: DepotOfApp, user: Operator, alarm_id: int) -> object:
     """Bring a shelved alarm back now."""
     depot.alarms.shelve(alarm_id, None, by=user.name)
     return depot.alarms.get(alarm_id)
 
 
 @router.post("/alarms/{alarm_id}/close", response_model=Alarm)
-def close(depot: DepotOfApp, user: Operator, alarm_id: Id, body: Closing) -> object:
+def close(depot: DepotOfApp, user: Operator, alarm_id: int, body: Closing) -> object:
     """Close an alarm with its cause. If it still stands, the site stays in alarm until its readings agree."""
     depot.alarms.close(alarm_id, body.cause, by=user.name, comment=body.comment)
     return depot.alarms.get(alarm_id)
@@ -93,8 +93,8 @@ def close(depot: DepotOfApp, user: Operator, alarm_id: Id, body: Closing) -> obj
 @router.get("/audit", response_model=list[Event])
 def list_events(
     depot: DepotOfApp,
-    site_id: OptionalId = None,
-    alarm_id: OptionalId = None,
+    site_id: int | None = None,
+    alarm_id: int | None = None,
     limit: Limit = 1000,
     offset: Offset = 0,
 ) -> object:

@@ -8,15 +8,18 @@ from pydantic import Field
 from wirewatch.monitor.records import TrainingProgress
 from wirewatch.web.access import Operator
 from wirewatch.web.api.shapes import Answer, Body, Done, Ids
-from wirewatch.web.context import DepotOfApp, Id, Limit, Time, optional_seconds
+from wirewatch.web.context import DepotOfApp, Limit, Time, optional_seconds
 
 router = APIRouter(tags=["Models"])
 
 
 class Training(Body):
-    site_ids: Ids | None = Field(None, description="Default: every site.")
-    start: Time | None = Field(None, description="Default: 14 days before the end.")
-    end: Time | None = Field(None, description="Default: now.")
+    site_ids: Ids | None = Field(default=None, description="Default: every site.")
+    start: Time | None = Field(default=None, description="Default: 14 days before the end.")
+    end: Time | None = Field(default=None, description="Default: now.")
+
+
+_EVERY_SITE = Training()
 
 
 class Candidate(Answer):
@@ -55,7 +58,7 @@ class Shipment(Answer):
 
 
 @router.post("/training", status_code=202)
-def start_training(depot: DepotOfApp, user: Operator, body: Training) -> Done:
+def start_training(depot: DepotOfApp, user: Operator, body: Training = _EVERY_SITE) -> Done:
     """Start training on stored readings, leaving out alarms and work. Nothing changes until you ship."""
     start_s, end_s = optional_seconds(body.start, depot), optional_seconds(body.end, depot)
     depot.models.start_training(body.site_ids, start_s, end_s, by=user.name)
@@ -87,20 +90,20 @@ def list_shipments(depot: DepotOfApp, limit: Limit = 20) -> object:
 
 
 @router.get("/shipments/{shipment_id}", response_model=Shipment)
-def get_shipment(depot: DepotOfApp, shipment_id: Id) -> object:
+def get_shipment(depot: DepotOfApp, shipment_id: int) -> object:
     """Get a shipment, with each device's confirmation."""
     return depot.shipments.get(shipment_id)
 
 
 @router.post("/shipments/{shipment_id}/release")
-def release(depot: DepotOfApp, user: Operator, shipment_id: Id) -> Done:
+def release(depot: DepotOfApp, user: Operator, shipment_id: int) -> Done:
     """End a shipment's trial, and send to the rest now."""
     depot.shipments.release(shipment_id, by=user.name)
     return Done(message="Sending to the rest.")
 
 
 @router.post("/shipments/{shipment_id}/roll-back")
-def roll_back(depot: DepotOfApp, user: Operator, shipment_id: Id) -> Done:
+def roll_back(depot: DepotOfApp, user: Operator, shipment_id: int) -> Done:
     """Return a shipment's sites to the models that they had before."""
     depot.shipments.roll_back(shipment_id, by=user.name)
     return Done(message="Sending the earlier parameters.")

@@ -1,4 +1,4 @@
-"""The JSON of the API. Answers are filled from the monitor's records, with Unix times turned into ISO 8601."""
+"""The JSON of the API. Answers are filled from the monitor's records, with their times in ISO 8601."""
 
 from datetime import datetime
 from typing import Annotated, Any
@@ -9,16 +9,15 @@ from wirewatch.alarms import WHAT_TO_CHECK
 from wirewatch.monitor import records
 from wirewatch.sites import COPPER_EXPANSION_PER_K
 
-# Control characters have no place in names and comments, and PostgreSQL cannot store a NUL.
+# A name or label: one line, with no control characters.
 Words = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
-Comment = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")]
-Ids = Annotated[list[Annotated[int, Field(ge=0, le=2**62)]], Field(min_length=1, max_length=50_000)]
+Ids = Annotated[list[int], Field(min_length=1, max_length=50_000)]
 
 
 class Body(BaseModel):
     """A misspelt field is refused rather than ignored."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
 
 class Answer(BaseModel):
@@ -35,7 +34,10 @@ class Done(BaseModel):
 
 
 class Commented(Body):
-    comment: Comment = ""
+    comment: str = ""
+
+
+NO_COMMENT = Commented()
 
 
 class SiteDescription(Body):

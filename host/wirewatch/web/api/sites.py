@@ -19,8 +19,8 @@ from wirewatch.tables import csv_text
 from wirewatch.web import fleet
 from wirewatch.web.access import Operator
 from wirewatch.web.api import shapes
-from wirewatch.web.api.shapes import Body, Commented, Done, SiteDescription
-from wirewatch.web.context import DepotOfApp, Id, MonitorOfApp, Time, optional_seconds, seconds
+from wirewatch.web.api.shapes import NO_COMMENT, Body, Commented, Done, SiteDescription
+from wirewatch.web.context import DepotOfApp, MonitorOfApp, Time, optional_seconds, seconds
 from wirewatch.web.wording import counted
 
 router = APIRouter(prefix="/sites", tags=["Sites"])
@@ -43,11 +43,14 @@ class Added(Done):
 
 class Work(Commented):
     until: Time = Field(description="When the window ends by itself.")
-    retensioning: bool = Field(False, description="Take a new baseline when it ends.")
+    retensioning: bool = Field(default=False, description="Take a new baseline when it ends.")
 
 
 class EndOfWork(Commented):
-    cancel: bool = Field(False, description="Nothing was changed, so keep the old baseline.")
+    cancel: bool = Field(default=False, description="Nothing was changed, so keep the old baseline.")
+
+
+_AS_PLANNED = EndOfWork()
 
 
 class AlarmSpan(shapes.Answer):
@@ -107,13 +110,13 @@ def import_sites(depot: DepotOfApp, user: Operator, file: UploadFile) -> Done:
 
 
 @router.get("/{site_id}", response_model=shapes.Site)
-def get_site(monitor: MonitorOfApp, site_id: Id) -> object:
+def get_site(monitor: MonitorOfApp, site_id: int) -> object:
     """Get a site's state, forecasts, open alarms and device health."""
     return monitor.view(site_id)
 
 
 @router.put("/{site_id}")
-def edit_site(depot: DepotOfApp, user: Operator, site_id: Id, description: SiteDescription) -> Done:
+def edit_site(depot: DepotOfApp, user: Operator, site_id: int, description: SiteDescription) -> Done:
     """Replace a site's description."""
     device = depot.sites.get(site_id).site.device
     depot.sites.import_({device: Site(device, **description.model_dump())}, by=user.name)
@@ -123,7 +126,7 @@ def edit_site(depot: DepotOfApp, user: Operator, site_id: Id, description: SiteD
 @router.get("/{site_id}/series")
 def get_series(
     depot: DepotOfApp,
-    site_id: Id,
+    site_id: int,
     start: Time | None = None,
     end: Annotated[Time | None, Query(description="Default: now.")] = None,
     span_s: Annotated[int, Query(ge=1, le=10**9, description="Used if no start is given.")] = _DAY_S,
@@ -148,7 +151,7 @@ def get_series(
 
 @router.get("/{site_id}/readings.csv", response_class=StreamingResponse)
 def get_readings(
-    depot: DepotOfApp, site_id: Id, start: Time | None = None, end: Time | None = None
+    depot: DepotOfApp, site_id: int, start: Time | None = None, end: Time | None = None
 ) -> Response:
     """Download a site's stored readings as CSV: all of them, or those from `start` until before `end`."""
     device = depot.sites.get(site_id).site.device
@@ -166,7 +169,7 @@ def get_readings(
 
 
 @router.post("/{site_id}/work")
-def start_work(depot: DepotOfApp, user: Operator, site_id: Id, work: Work) -> Done:
+def start_work(depot: DepotOfApp, user: Operator, site_id: int, work: Work) -> Done:
     """Open a work window, in which the site's alarms notify nobody."""
     until_s = seconds(work.until, depot)
     depot.sites.start_work(site_id, until_s, work.retensioning, by=user.name, comment=work.comment)
@@ -174,35 +177,35 @@ def start_work(depot: DepotOfApp, user: Operator, site_id: Id, work: Work) -> Do
 
 
 @router.post("/{site_id}/end-work")
-def end_work(depot: DepotOfApp, user: Operator, site_id: Id, body: EndOfWork) -> Done:
+def end_work(depot: DepotOfApp, user: Operator, site_id: int, body: EndOfWork = _AS_PLANNED) -> Done:
     """End a work window early. After a re-tensioning a new baseline is taken."""
     depot.sites.end_work(site_id, by=user.name, comment=body.comment, cancel=body.cancel)
     return Done(message="The work window has ended.")
 
 
 @router.post("/{site_id}/accept-creep")
-def accept_creep(depot: DepotOfApp, user: Operator, site_id: Id, body: Commented) -> Done:
+def accept_creep(depot: DepotOfApp, user: Operator, site_id: int, body: Commented = NO_COMMENT) -> Done:
     """Take today's position as normal. Standing alarms clear, and the total creep is kept."""
     depot.sites.accept_creep(site_id, by=user.name, comment=body.comment)
     return Done(message="Today's position is the new baseline.")
 
 
 @router.post("/{site_id}/replace-device")
-def replace_device(depot: DepotOfApp, user: Operator, site_id: Id, body: Device) -> Done:
+def replace_device(depot: DepotOfApp, user: Operator, site_id: int, body: Device) -> Done:
     """Put another device at the site, which keeps its history."""
     depot.sites.replace_device(site_id, body.device, by=user.name)
     return Done(message=f"Replaced. Flash {body.device} next.")
 
 
 @router.post("/{site_id}/revoke")
-def revoke_device(depot: DepotOfApp, user: Operator, site_id: Id) -> Done:
+def revoke_device(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
     """Withdraw the credentials of the site's device."""
     depot.devices.revoke(depot.sites.get(site_id).site.device, by=user.name)
     return Done(message="The device can no longer connect.")
 
 
 @router.post("/{site_id}/retire")
-def retire_site(depot: DepotOfApp, user: Operator, site_id: Id) -> Done:
+def retire_site(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
     """Stop watching a site. Its history is kept."""
     depot.sites.retire(site_id, by=user.name)
     return Done(message="The site is retired.")

@@ -12,7 +12,7 @@ from wirewatch.monitor.policy import Policy
 from wirewatch.monitor.records import Channel, Health
 from wirewatch.web.access import Operator
 from wirewatch.web.api.shapes import Answer, Body, Done, Words
-from wirewatch.web.context import DepotOfApp, Id, MonitorOfApp
+from wirewatch.web.context import DepotOfApp, MonitorOfApp
 
 router = APIRouter(tags=["System"])
 
@@ -57,14 +57,14 @@ def add_channel(depot: DepotOfApp, user: Operator, body: NewChannel) -> Done:
 
 
 @router.post("/channels/{channel_id}/test")
-def send_test(depot: DepotOfApp, _: Operator, channel_id: Id) -> Done:
+def send_test(depot: DepotOfApp, _: Operator, channel_id: int) -> Done:
     """Send a test message, and wait for its delivery."""
     depot.channels.test(channel_id)
     return Done(message="The test message was delivered.")
 
 
 @router.delete("/channels/{channel_id}")
-def remove_channel(depot: DepotOfApp, user: Operator, channel_id: Id) -> Done:
+def remove_channel(depot: DepotOfApp, user: Operator, channel_id: int) -> Done:
     """Remove a notification channel."""
     depot.channels.remove(channel_id, by=user.name)
     return Done(message="Removed.")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from wirewatch.monitor.records import AlarmRecord
 from wirewatch.web import fleet
-from wirewatch.web.context import DepotOfApp, Id
+from wirewatch.web.context import DepotOfApp
 from wirewatch.web.pages.frame import Page, PageNumber, render
 from wirewatch.web.wording import place
 
@@ -56,7 +56,7 @@ def alarm_list(
 
 
 @router.get("/alarms/{alarm_id}")
-def alarm_page(request: Request, depot: DepotOfApp, alarm_id: Id) -> Response:
+def alarm_page(request: Request, depot: DepotOfApp, alarm_id: int) -> Response:
     alarm = depot.alarms.get(alarm_id)
     lead_s = _LEAD_S.get(alarm.kind, _USUAL_LEAD_S)
     end_s = min(alarm.raised_s + lead_s // 2, depot.now_s() + lead_s // 20)

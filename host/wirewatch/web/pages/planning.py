@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from wirewatch.errors import InputError
 from wirewatch.monitor.records import Candidate
 from wirewatch.web import outlook, report
-from wirewatch.web.context import DepotOfApp, Id
+from wirewatch.web.context import DepotOfApp
 from wirewatch.web.fleet import holds_words
 from wirewatch.web.pages.frame import Page, PageNumber, render
 
@@ -42,7 +42,7 @@ def _is_sound(candidate: Candidate) -> bool:
 
 
 @router.get("/shipments/{shipment_id}")
-def shipment(request: Request, depot: DepotOfApp, shipment_id: Id, page: PageNumber = 1) -> Response:
+def shipment(request: Request, depot: DepotOfApp, shipment_id: int, page: PageNumber = 1) -> Response:
     found = depot.shipments.get(shipment_id)
     deliveries = sorted(found.deliveries, key=lambda each: (_DELIVERY_ORDER.index(each.state), each.device))
     counts = Counter(delivery.state for delivery in deliveries)

@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse
 from wirewatch.model import Model
 from wirewatch.monitor.records import SiteView, State
 from wirewatch.web import fleet, outlook
-from wirewatch.web.context import DepotOfApp, Id, MonitorOfApp
+from wirewatch.web.context import DepotOfApp, MonitorOfApp
 from wirewatch.web.pages.frame import Page, PageNumber, render
 from wirewatch.web.wording import amount, duration
 
@@ -99,7 +99,7 @@ def device_page(depot: DepotOfApp, device: str) -> Response:
 
 
 @router.get("/sites/{site_id}")
-def site_page(request: Request, monitor: MonitorOfApp, site_id: Id) -> Response:
+def site_page(request: Request, monitor: MonitorOfApp, site_id: int) -> Response:
     depot = monitor.depot
     record = depot.sites.get(site_id)
     open_alarms = depot.alarms.find(site_id=site_id, open_only=True)

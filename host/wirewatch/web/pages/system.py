@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from wirewatch.web import reference
 from wirewatch.web.access import AccountsOfApp, Operator, Viewer
-from wirewatch.web.context import DepotOfApp, MonitorOfApp, OptionalId
+from wirewatch.web.context import DepotOfApp, MonitorOfApp
 from wirewatch.web.pages.frame import Page, PageNumber, pulse, render
 
 router = APIRouter()
@@ -47,7 +47,7 @@ def users(request: Request, accounts: AccountsOfApp, _: Operator) -> Response:
 
 
 @router.get("/system/audit")
-def audit(request: Request, depot: DepotOfApp, site_id: OptionalId = None, page: PageNumber = 1) -> Response:
+def audit(request: Request, depot: DepotOfApp, site_id: int | None = None, page: PageNumber = 1) -> Response:
     events = depot.audit.find(site_id=site_id, **Page.window(page))
     record = None if site_id is None else depot.sites.get(site_id)
     return render(request, "audit.html", "/system", page=Page.of_window(events, page), record=record)
