@@ -1,0 +1,72 @@
+"""`wirewatch alarms`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from wirewatch.cli._data import Time, comment_option, show_table, user, with_depot
+
+if TYPE_CHECKING:
+    from wirewatch.monitor.depot import Depot
+
+
+@click.group()
+def command() -> None:
+    """See and handle a monitor's alarms."""
+
+
+@command.command("list")
+@click.option("--all", "everything", is_flag=True, help="Include those that are cleared and closed.")
+@with_depot()
+def list_(depot: "Depot", everything: bool) -> None:
+    """Show the open alarms, newest first."""
+    from wirewatch.monitor.audit import utc_text
+
+    show_table(
+        ("number", "device", "kind", "raised", "cleared", "acknowledged by", "cause", "evidence"),
+        (
+            (
+                alarm.id,
+                alarm.device,
+                alarm.kind,
+                utc_text(alarm.raised_s),
+                alarm.cleared_s and utc_text(alarm.cleared_s),
+                alarm.acknowledged_by,
+                alarm.cause,
+                alarm.evidence,
+            )
+            for alarm in depot.alarms.find(open_only=not everything)
+        ),
+    )
+
+
+@command.command()
+@click.argument("number", type=int)
+@comment_option
+@with_depot()
+def acknowledge(depot: "Depot", number: int, comment: str) -> None:
+    """Say that someone is dealing with an alarm."""
+    depot.alarms.acknowledge(number, by=user(), comment=comment)
+    click.echo(f"Alarm {number} is acknowledged")
+
+
+@command.command()
+@click.argument("number", type=int)
+@click.option("--until", "until_s", required=True, type=Time(), help="UTC unless it says otherwise.")
+@comment_option
+@with_depot()
+def shelve(depot: "Depot", number: int, until_s: int, comment: str) -> None:
+    """Keep an alarm quiet for a while."""
+    depot.alarms.shelve(number, until_s, by=user(), comment=comment)
+    click.echo(f"Alarm {number} is shelved")
+
+
+@command.command()
+@click.argument("number", type=int)
+@click.option("--cause", required=True, help="What was found.")
+@comment_option
+@with_depot()
+def close(depot: "Depot", number: int, cause: str, comment: str) -> None:
+    """Record an alarm's cause."""
+    depot.alarms.close(number, cause, by=user(), comment=comment)
+    click.echo(f"Alarm {number} is closed")

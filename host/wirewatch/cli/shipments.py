@@ -1,0 +1,87 @@
+"""`wirewatch shipments`."""
+
+import time
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import click
+
+from wirewatch.cli._data import show_table, user, with_depot
+
+if TYPE_CHECKING:
+    from wirewatch.monitor.depot import Depot
+    from wirewatch.monitor.records import Shipment
+
+
+@click.group()
+def command() -> None:
+    """Follow shipped parameters, release them, or roll them back."""
+
+
+@command.command("list")
+@with_depot()
+def list_(depot: "Depot") -> None:
+    """Show the latest shipments."""
+    from wirewatch.monitor.audit import utc_text
+
+    show_table(
+        ("number", "time", "by", "state", "devices", "note"),
+        (
+            (found.id, utc_text(found.created_s), found.by, found.state, _tally(found), found.detail)
+            for found in depot.shipments.all()
+        ),
+    )
+
+
+@command.command()
+@click.argument("number", type=int)
+@click.option(
+    "--wait", is_flag=True, help="Until every device has answered. Fails if one refuses, or it is halted."
+)
+@with_depot()
+def show(depot: "Depot", number: int, wait: bool) -> None:
+    """Show each device's answer."""
+    tally = None
+    while True:
+        shipment = depot.shipments.get(number)
+        states = {delivery.state for delivery in shipment.deliveries}
+        if not wait or shipment.state == "halted" or not states & {"waiting", "sent"}:
+            break
+        if tally != (tally := _tally(shipment)):
+            click.echo(tally, err=True)
+        time.sleep(1)
+    show_shipment(depot, number)
+    if wait and (shipment.state == "halted" or "refused" in states):
+        raise click.ClickException(f"shipment {number} did not reach every device")
+
+
+@command.command()
+@click.argument("number", type=int)
+@with_depot()
+def release(depot: "Depot", number: int) -> None:
+    """Send to the remaining devices now."""
+    depot.shipments.release(number, by=user())
+    show_shipment(depot, number)
+
+
+@command.command()
+@click.argument("number", type=int)
+@with_depot()
+def roll_back(depot: "Depot", number: int) -> None:
+    """Return its sites to the models that they had before."""
+    show_shipment(depot, depot.shipments.roll_back(number, by=user()))
+
+
+def show_shipment(depot: "Depot", number: int) -> None:
+    shipment = depot.shipments.get(number)
+    click.echo(f"Shipment {number}: {shipment.state}" + f" ({shipment.detail})" * bool(shipment.detail))
+    show_table(
+        ("device", "model", "state", "note"),
+        ((found.device, f"{found.version:08x}", found.state, found.detail) for found in shipment.deliveries),
+    )
+
+
+def _tally(shipment: "Shipment") -> str:
+    return ", ".join(
+        f"{count} {state}" for state, count in Counter(found.state for found in shipment.deliveries).items()
+    )

@@ -1,0 +1,119 @@
+"""Writes what the alarm engine finds into the stored alarms."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from wirewatch.alarms import Alarm
+from wirewatch.monitor.alarms import amend, closing
+from wirewatch.monitor.audit import MONITOR
+from wirewatch.monitor.database import add, change
+from wirewatch.monitor.packing import END_OF_TIME_S
+from wirewatch.monitor.schema import alarms, sites
+
+_log = logging.getLogger("wirewatch.monitor")
+
+_BY_NUMBER = alarms.select().where(
+    alarms.c.site_id == sa.bindparam("site"), alarms.c.number == sa.bindparam("n")
+)
+_SITE = sites.select().where(sites.c.id == sa.bindparam("site"))
+_UNTOLD = dict.fromkeys(("notified_s", "escalated_s", "acknowledged_s", "acknowledged_by", "shelved_until_s"))
+_REOPENED = {**_UNTOLD, **dict.fromkeys(("closed_s", "closed_by", "cause")), "open": True}
+
+
+def save(connection: sa.Connection, site_id: int, alarm: Alarm, now_s: int) -> None:
+    """Store an alarm's present state. Saving the same state again changes nothing."""
+    row = connection.execute(_BY_NUMBER, {"site": site_id, "n": alarm.number}).first()
+    if row is None:
+        _raise(connection, site_id, alarm, now_s)
+        row = connection.execute(_BY_NUMBER, {"site": site_id, "n": alarm.number}).one()
+    found = {"kind": alarm.kind, "urgent": alarm.urgent, "evidence": alarm.evidence}
+    returned = row.cleared_s is not None and alarm.cleared_s is None
+    if returned or (alarm.urgent and not row.urgent):
+        # Whoever dealt with it was dealing with something milder.
+        _log.warning("ALARM %s on %s: %s", alarm.kind, row.device, alarm.evidence)
+        found |= {**_REOPENED, "cleared_s": None}
+        amend(connection, row.id, now_s, MONITOR, "worsened", f"{alarm.kind}: {alarm.evidence}", **found)
+        row = connection.execute(_BY_NUMBER, {"site": site_id, "n": alarm.number}).one()
+    elif alarm.kind != row.kind:
+        _log.warning("The %s alarm on %s is now %s: %s", row.kind, row.device, alarm.kind, alarm.evidence)
+        amend(connection, row.id, now_s, MONITOR, "renamed", f"{alarm.kind}: {alarm.evidence}", **found)
+    elif alarm.evidence != row.evidence:
+        change(connection, alarms, row.id, evidence=alarm.evidence)
+    if alarm.cleared_s is not None and row.cleared_s is None:
+        _clear(connection, row, alarm.cleared_s, now_s, "")
+
+
+def reconcile(connection: sa.Connection, site_id: int, kept: int, found: Iterable[Alarm], now_s: int) -> None:
+    """Store the outcome of evaluating a site again, from a state that had numbered `kept` alarms.
+
+    An alarm found both times keeps its row, and with it what people have done about it.
+    """
+    later = sa.and_(alarms.c.site_id == site_id, alarms.c.number > kept)
+    unmatched = list(connection.execute(alarms.select().where(later)))
+    connection.execute(alarms.update().where(later).values(number=None))
+    for alarm in found:
+        same = [row for row in unmatched if alarm.number > kept and _overlap(row, alarm)]
+        if same:
+            row = min(same, key=lambda row: (row.kind != alarm.kind, abs(row.raised_s - alarm.raised_s)))
+            unmatched.remove(row)
+            change(connection, alarms, row.id, number=alarm.number, raised_s=alarm.raised_s)
+            if row.cleared_s is not None and alarm.cleared_s is not None:
+                change(connection, alarms, row.id, cleared_s=alarm.cleared_s)
+        save(connection, site_id, alarm, now_s)
+    for row in unmatched:
+        if row.cleared_s is None:
+            _clear(connection, row, max(now_s, row.raised_s), now_s, "readings that came late explain it")
+
+
+def abandon(connection: sa.Connection, site_id: int, now_s: int, cause: str) -> None:
+    """Close the alarms of a site that the engine no longer watches."""
+    connection.execute(alarms.update().where(alarms.c.site_id == site_id).values(number=None))
+    for row in connection.execute(alarms.select().where(alarms.c.site_id == site_id, alarms.c.open)).all():
+        values = closing(now_s, row.closed_by or MONITOR, row.cause or cause)
+        amend(connection, row.id, now_s, MONITOR, "closed", cause, cleared_s=row.cleared_s or now_s, **values)
+
+
+def _raise(connection: sa.Connection, site_id: int, alarm: Alarm, now_s: int) -> None:
+    site = connection.execute(_SITE, {"site": site_id}).one()
+    during_work = site.work_from_s is not None and site.work_from_s <= alarm.raised_s <= site.work_until_s
+    alarm_id = add(
+        connection,
+        alarms,
+        site_id=site_id,
+        device=site.device,
+        recorded_s=now_s,
+        during_work=during_work,
+        open=True,
+        **{name: getattr(alarm, name) for name in ("number", "kind", "urgent", "evidence", "raised_s")},
+    )
+    _log.warning(
+        "ALARM %s on %s%s: %s", alarm.kind, site.device, " (under work)" * during_work, alarm.evidence
+    )
+    amend(connection, alarm_id, now_s, MONITOR, "raised", f"{alarm.kind}: {alarm.evidence}")
+
+
+def _clear(connection: sa.Connection, row: sa.Row, cleared_s: int, now_s: int, why: str) -> None:
+    values: dict[str, Any] = {"open": row.closed_s is None}
+    if row.closed_s is None and row.kind == "offline":
+        values = closing(now_s, MONITOR, "reporting again")
+    elif (
+        row.closed_s is None
+        and row.during_work
+        and row.notified_s is None
+        and _work_covers(connection, row, cleared_s)
+    ):
+        values = closing(now_s, MONITOR, "planned work")
+    _log.info("The %s alarm on %s has cleared", row.kind, row.device)
+    amend(connection, row.id, now_s, MONITOR, "cleared", why, cleared_s=cleared_s, **values)
+
+
+def _work_covers(connection: sa.Connection, row: sa.Row, cleared_s: int) -> bool:
+    return cleared_s <= connection.execute(_SITE, {"site": row.site_id}).one().work_until_s
+
+
+def _overlap(row: sa.Row, alarm: Alarm) -> bool:
+    ends_s = (row.cleared_s or END_OF_TIME_S, alarm.cleared_s or END_OF_TIME_S)
+    return row.kind != "offline" and max(row.raised_s, alarm.raised_s) <= min(ends_s)

@@ -1,0 +1,143 @@
+"""Stored alarms, and what people do with them.
+
+The readings raise and clear an alarm; a person closes it. It is open until both have happened.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from wirewatch.errors import InputError
+from wirewatch.monitor import audit
+from wirewatch.monitor.database import Database, change, has_id
+from wirewatch.monitor.history import DAY_S
+from wirewatch.monitor.records import AlarmRecord, NotFoundError
+from wirewatch.monitor.schema import alarms, bulletins, sites
+from wirewatch_core.topics import topic
+
+ALARMS_CHANNEL = "alarms"
+MAX_SHELF_DAYS = 90
+
+_BULLETIN_VERSION = 1
+_RECORDS = sa.select(*(alarms.c[field.name] for field in fields(AlarmRecord)))
+_WITH_SITE = sa.select(alarms, sites.c.description).join(sites).where(alarms.c.id == sa.bindparam("alarm"))
+
+
+class Alarms:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def find(
+        self,
+        site_id: int | None = None,
+        open_only: bool = False,
+        start_s: int | None = None,
+        end_s: int | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+        standing_at_s: int | None = None,
+    ) -> list[AlarmRecord]:
+        """Newest first. `start_s` and `end_s` bound the time of raising."""
+        query = _RECORDS.order_by(alarms.c.raised_s.desc(), alarms.c.id.desc()).limit(limit).offset(offset)
+        if site_id is not None:
+            query = query.where(has_id(alarms.c.site_id, site_id))
+        if open_only:
+            query = query.where(alarms.c.open == sa.true())
+        if start_s is not None:
+            query = query.where(alarms.c.raised_s >= start_s)
+        if end_s is not None:
+            query = query.where(alarms.c.raised_s < end_s)
+        if standing_at_s is not None:
+            uncleared = sa.or_(alarms.c.cleared_s.is_(None), alarms.c.cleared_s >= standing_at_s)
+            query = query.where(alarms.c.raised_s < standing_at_s, uncleared)
+        with self._database.reading() as connection:
+            return [AlarmRecord(*row) for row in connection.execute(query)]
+
+    def get(self, alarm_id: int) -> AlarmRecord:
+        with self._database.reading() as connection:
+            return _get(connection, alarm_id)
+
+    def acknowledge(self, alarm_id: int, *, by: str, comment: str = "") -> None:
+        """Stop escalation. Acknowledging again adds the comment, and keeps the first time and name."""
+        now_s = self._database.now_s()
+        with self._database.operation() as connection:
+            first = _acknowledgement(_get(connection, alarm_id), by, now_s)
+            amend(connection, alarm_id, now_s, by, "acknowledged", audit.with_comment("", comment), **first)
+
+    def acknowledge_all(self, alarm_ids: Iterable[int], *, by: str, comment: str = "") -> int:
+        """Acknowledge those that nobody has dealt with yet, and return how many they were."""
+        now_s, detail, count = self._database.now_s(), audit.with_comment("", comment), 0
+        with self._database.operation() as connection:
+            for alarm_id in alarm_ids:
+                alarm = _get(connection, alarm_id)
+                if alarm.closed_s is None and (first := _acknowledgement(alarm, by, now_s)):
+                    amend(connection, alarm_id, now_s, by, "acknowledged", detail, **first)
+                    count += 1
+        return count
+
+    def shelve(self, alarm_id: int, until_s: int | None, *, by: str, comment: str = "") -> None:
+        """Keep an alarm quiet until a time, or until it turns urgent. None takes it off the shelf."""
+        now_s = self._database.now_s()
+        if until_s is not None and not now_s < until_s <= now_s + MAX_SHELF_DAYS * DAY_S:
+            raise InputError(f"shelve until a time in the future, within {MAX_SHELF_DAYS} days")
+        with self._database.operation() as connection:
+            _check_not_closed(_get(connection, alarm_id))
+            action, detail = ("shelved", f"until {audit.utc_text(until_s)}") if until_s else ("unshelved", "")
+            detail = audit.with_comment(detail, comment)
+            # It is notified afresh when it comes off the shelf.
+            afresh = {"notified_s": None, "escalated_s": None}
+            amend(connection, alarm_id, now_s, by, action, detail, shelved_until_s=until_s, **afresh)
+
+    def close(self, alarm_id: int, cause: str, *, by: str, comment: str = "") -> None:
+        """Record the cause found. A standing alarm keeps its site in alarm until the readings agree."""
+        now_s = self._database.now_s()
+        cause = audit.checked_text(cause, "cause")
+        with self._database.operation() as connection:
+            alarm = _get(connection, alarm_id)
+            _check_not_closed(alarm)
+            values = {**_acknowledgement(alarm, by, now_s), **closing(now_s, by, cause)}
+            values["open"] = alarm.cleared_s is None
+            amend(connection, alarm_id, now_s, by, "closed", audit.with_comment(cause, comment), **values)
+
+
+def closing(now_s: int, by: str, cause: str) -> dict[str, Any]:
+    return {"closed_s": now_s, "closed_by": by, "cause": cause, "shelved_until_s": None, "open": False}
+
+
+def amend(
+    connection: sa.Connection, alarm_id: int, now_s: int, by: str, action: str, detail: str, **values: Any
+) -> None:
+    """Change an alarm, write that in the audit trail, and queue the news for MQTT."""
+    if values:
+        change(connection, alarms, alarm_id, **values)
+    row = connection.execute(_WITH_SITE, {"alarm": alarm_id}).one()
+    audit.record(connection, now_s, by, action, detail, site_id=row.site_id, alarm_id=alarm_id)
+    news = {"version": _BULLETIN_VERSION, "event": action}
+    news |= {name: row._mapping[name] for name in ("id", "device", "kind", "urgent", "evidence", "cause")}
+    news |= {name: row.description.get(name) for name in ("line", "km", "mast")}
+    for name in ("raised", "cleared", "acknowledged", "shelved_until", "closed"):
+        time_s = row._mapping[f"{name}_s"]
+        news[name] = None if time_s is None else audit.utc_text(time_s)
+    connection.execute(
+        bulletins.insert(), {"topic": topic(row.device, ALARMS_CHANNEL), "payload": json.dumps(news)}
+    )
+
+
+def _get(connection: sa.Connection, alarm_id: int) -> AlarmRecord:
+    row = connection.execute(_RECORDS.where(has_id(alarms.c.id, alarm_id))).first()
+    if row is None:
+        raise NotFoundError(f"there is no alarm {alarm_id}")
+    return AlarmRecord(*row)
+
+
+def _check_not_closed(alarm: AlarmRecord) -> None:
+    if alarm.closed_s is not None:
+        raise InputError(f"alarm {alarm.id} was already closed by {alarm.closed_by}")
+
+
+def _acknowledgement(alarm: AlarmRecord, by: str, now_s: int) -> dict[str, Any]:
+    first = {"acknowledged_s": now_s, "acknowledged_by": audit.checked_text(by, "name")}
+    return first if alarm.acknowledged_s is None else {}

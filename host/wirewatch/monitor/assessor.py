@@ -1,0 +1,352 @@
+"""Drives the alarm engine, and keeps the database in step with it.
+
+The engine's state is always its newest checkpoint plus the journal. So after any failed transaction the
+Assessor is thrown away and a new one is built from the database.
+"""
+
+import math
+import threading
+import time
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from wirewatch.alarms import Alarm, Engine, Status
+from wirewatch.monitor import alarm_log, audit, checkpoints, history, packing
+from wirewatch.monitor.audit import MONITOR
+from wirewatch.monitor.database import change
+from wirewatch.monitor.history import DAY_S, HOUR_S
+from wirewatch.monitor.models import load_model
+from wirewatch.monitor.packing import CLOCK_AHEAD, PACKED_BYTES, UNFILTERED
+from wirewatch.monitor.policy import read_policy
+from wirewatch.monitor.records import Latest
+from wirewatch.monitor.schema import blocks, journal, sites
+from wirewatch.monitor.sites import SITE_ROWS
+from wirewatch.sites import Site
+
+# A logger that writes local time as UTC is up to 14 h ahead.
+MAX_AHEAD_S = DAY_S
+
+# A site's journal is merged when it reaches any of these.
+_JOURNAL_READINGS = 480
+_JOURNAL_ENTRIES = 120
+_JOURNAL_AGE_S = HOUR_S
+
+# Late readings come in runs, so evaluating them waits for a pause. These are real seconds.
+_LATE_PAUSE_S = 1.0
+_LATE_PATIENCE_S = 10.0
+
+# After the monitor's own absence, every device gets the time for one upload.
+_START_GRACE_S = 360
+_HEARD_PRECISION_S = 60
+_NEVER_FED = Latest(0, None, None)
+_SET_HEARD = sites.update().where(sites.c.id == sa.bindparam("site"))
+
+
+@dataclass(slots=True)
+class Watch:
+    """What is held in memory about one site."""
+
+    id: int
+    key: str
+    row: sa.Row
+    baseline_due_s: int | None = None
+    latest: Latest = _NEVER_FED
+    alarm_number: int = 0
+    heard_s: int | None = None
+    saved_heard: tuple[int, int | None] = (0, None)  # the time and parameter version last written
+    journal_entries: int = 0
+    journal_readings: int = 0
+    journal_since_s: int = 0
+    late_since: float | None = None
+    late_last: float = 0.0
+
+
+class Assessor:
+    """Used by one thread, except for `look`."""
+
+    def __init__(self, connection: sa.Connection, now_s: int) -> None:
+        self.by_device: dict[str, Watch] = {}
+        self.changes = 0
+        self._watches: dict[int, Watch] = {}
+        self._engine = Engine()
+        self._engine_lock = threading.Lock()
+        self._started_s = now_s
+        self.refresh(connection, now_s)
+
+    def look(self, site_id: int) -> tuple[Latest | None, Status | None, int | None]:
+        """A site's newest reading, its status, and when it was last heard."""
+        with self._engine_lock:
+            watch = self._watches.get(site_id)
+            if watch is None:
+                return None, None, None
+            return (
+                watch.latest if watch.latest.time_s else None,
+                self._engine.status(watch.key),
+                watch.heard_s,
+            )
+
+    def refresh(self, connection: sa.Connection, now_s: int) -> None:
+        """Take notice of what people have changed."""
+        rows = connection.execute(SITE_ROWS).all()
+        is_new = any(not row.retired and row.id not in self._watches for row in rows)
+        journals = history.read_journals(connection) if is_new else {}
+        for row in rows:
+            watch = self._watches.get(row.id)
+            if row.retired:
+                if watch is not None or checkpoints.newest(connection, row.id):
+                    self._drop(connection, row.id, now_s)
+                continue
+            if watch is None:
+                watch = self._load(connection, row, journals.get(row.id, []), now_s)
+            elif (row.description, row.model_id) != (watch.row.description, watch.row.model_id):
+                self._configure(connection, row)
+                self._checkpoint(connection, watch)
+            watch.row, watch.baseline_due_s = row, row.baseline_due_s
+            if row.baseline_due_s is not None and row.baseline_due_s <= watch.latest.time_s:
+                self._rebaseline(connection, watch, watch.latest.time_s, now_s)
+        self.by_device = {watch.row.device: watch for watch in self._watches.values()}
+        self._working = [watch for watch in self._watches.values() if watch.row.working]
+        self._policy = read_policy(connection)
+        self.changes += 1
+
+    def take(self, connection: sa.Connection, site_ids: np.ndarray, readings: np.ndarray, now_s: int) -> None:
+        """Evaluate and store READING values of any sites, in any order."""
+        order = np.lexsort((readings["time_s"], site_ids))
+        new_site = np.diff(site_ids[order], prepend=-1) != 0
+        distinct = new_site | (np.diff(readings["time_s"][order], prepend=-1) != 0)
+        site_ids, stored = site_ids[order[distinct]], packing.to_stored(readings[order[distinct]])
+        stored["flags"][stored["time_s"] > now_s + MAX_AHEAD_S] |= CLOCK_AHEAD
+        readings, times = packing.to_readings(stored), stored["time_s"].tolist()
+        versions = stored["parameter_version"]
+        starts = np.flatnonzero(new_site[distinct]).tolist()
+        results = np.full((3, len(stored)), np.nan)
+        parts, heard = [], []
+        for site_id, start, end in zip(
+            site_ids[starts].tolist(), starts, [*starts[1:], len(times)], strict=True
+        ):
+            watch = self._watches[site_id]
+            first = bisect_right(times, watch.latest.time_s, start, end)
+            last = bisect_right(times, now_s + MAX_AHEAD_S, first, end)
+            if first < last:
+                watch.heard_s = now_s
+                self._advance(connection, watch, readings[first:last], results[:, first:last], now_s)
+                version = None if versions[last - 1] == UNFILTERED else int(versions[last - 1])
+                if now_s - watch.saved_heard[0] >= _HEARD_PRECISION_S or version != watch.saved_heard[1]:
+                    watch.saved_heard = (now_s, version)
+                    heard.append({"site": site_id, "heard_s": now_s, "device_version": version})
+            for late, begin, stop in ((True, start, first), (False, first, end)):
+                if begin < stop:
+                    _note_entry(watch, stop - begin, late, now_s)
+                    parts.append((site_id, late, begin * PACKED_BYTES, stop * PACKED_BYTES))
+        _fill(stored, results)
+        data = packing.pack(stored)
+        entries = [
+            {"site_id": site, "late": late, "readings": data[start:end]} for site, late, start, end in parts
+        ]
+        connection.execute(journal.insert(), entries)
+        if heard:
+            connection.execute(_SET_HEARD, heard)
+
+    def take_urgent(self, connection: sa.Connection, watch: Watch, readings: np.ndarray, now_s: int) -> None:
+        """Look for a break in readings that are out of turn. They are stored when they come again."""
+        readings = readings[readings["time_s"] <= now_s + MAX_AHEAD_S]
+        with self._engine_lock:
+            alarms = self._engine.feed_urgent(watch.key, readings) if len(readings) else []
+        self._save_alarms(connection, watch, alarms, now_s)
+
+    def pass_time(self, connection: sa.Connection, now_s: int) -> None:
+        for watch in [watch for watch in self._working if watch.row.work_until_s <= now_s]:
+            self._working.remove(watch)
+            change(connection, sites, watch.id, working=False)
+            audit.record(connection, now_s, MONITOR, "work expired", site_id=watch.id)
+            self.changes += 1
+        if now_s >= self._started_s + _START_GRACE_S:
+            with self._engine_lock:
+                alarms = self._engine.check_silence(now_s)
+            for alarm in alarms:
+                self._save_alarms(connection, self._watches[int(alarm.device)], [alarm], now_s)
+
+    def tidy(self, connection: sa.Connection, now_s: int, budget_s: float, *, hurry: bool) -> bool:
+        """Merge the journals that are due, late readings first. Return whether any are left."""
+        started = time.monotonic()
+        late, full = [], []
+        for watch in self._watches.values():
+            if watch.late_since is not None:
+                if hurry or started >= min(
+                    watch.late_last + _LATE_PAUSE_S, watch.late_since + _LATE_PATIENCE_S
+                ):
+                    late.append(watch)
+            elif watch.journal_entries and _journal_is_full(watch, now_s):
+                full.append(watch)
+        full.sort(key=lambda watch: -watch.journal_readings)
+        for watch in late + full:
+            if time.monotonic() > started + budget_s:
+                return True
+            self._merge(connection, watch, now_s)
+        return False
+
+    def _load(self, connection: sa.Connection, row: sa.Row, entries: list[sa.Row], now_s: int) -> Watch:
+        watch = Watch(row.id, str(row.id), row, heard_s=row.heard_s)
+        self._configure(connection, row, since_s=row.heard_s or row.added_s)
+        if saved := checkpoints.newest(connection, row.id):
+            self._restore(watch, saved)
+        else:
+            self._checkpoint(connection, watch)
+        with self._engine_lock:
+            self._watches[row.id] = watch
+        for entry in entries:
+            _note_entry(watch, len(entry.readings) // PACKED_BYTES, entry.late, now_s)
+        if entries:
+            stored = packing.unpack(b"".join(entry.readings for entry in entries))
+            stored = stored[stored["flags"] & CLOCK_AHEAD == 0]
+            newest_before_s = np.maximum.accumulate(np.append(watch.latest.time_s, stored["time_s"]))[:-1]
+            readings = packing.to_readings(stored[stored["time_s"] > newest_before_s])
+            self._advance(connection, watch, readings, np.empty((3, len(readings))), now_s)
+        return watch
+
+    def _configure(self, connection: sa.Connection, row: sa.Row, **options: Any) -> None:
+        model = None if row.model_id is None else load_model(connection, row.model_id)
+        with self._engine_lock:
+            self._engine.configure(str(row.id), Site(**row.description), model, **options)
+
+    def _drop(self, connection: sa.Connection, site_id: int, now_s: int) -> None:
+        history.merge_journal(connection, site_id)
+        checkpoints.forget(connection, site_id)
+        alarm_log.abandon(connection, site_id, now_s, "site retired")
+        with self._engine_lock:
+            if watch := self._watches.pop(site_id, None):
+                self._engine.remove(watch.key)
+
+    def _advance(
+        self, connection: sa.Connection, watch: Watch, readings: np.ndarray, results: np.ndarray, now_s: int
+    ) -> None:
+        """Evaluate readings that are newer than all before, taking a new baseline where one is due."""
+        if (due_s := watch.baseline_due_s) is not None and readings["time_s"][-1] > due_s:
+            cut = np.searchsorted(readings["time_s"], due_s, "right")
+            self._save_alarms(connection, watch, self._feed(watch, readings[:cut], results[:, :cut]), now_s)
+            self._rebaseline(connection, watch, due_s, now_s)
+            readings, results = readings[cut:], results[:, cut:]
+        self._save_alarms(connection, watch, self._feed(watch, readings, results), now_s)
+
+    def _feed(self, watch: Watch, readings: np.ndarray, results: np.ndarray) -> list[Alarm]:
+        if not len(readings):
+            return []
+        with self._engine_lock:
+            assessment = self._engine.feed(watch.key, readings, heard_s=watch.heard_s)
+        results[0], results[1], results[2] = (
+            assessment.filtered_mm,
+            assessment.expected_mm,
+            assessment.band_mm,
+        )
+        time_s, temperature_c, _, displacement_mm, *_ = readings[-1].item()
+        watch.latest = Latest(time_s, _known(temperature_c), _known(displacement_mm))
+        return assessment.alarms
+
+    def _save_alarms(self, connection: sa.Connection, watch: Watch, alarms: list[Alarm], now_s: int) -> None:
+        for alarm in alarms:
+            alarm_log.save(connection, watch.id, alarm, now_s)
+            watch.alarm_number = max(watch.alarm_number, alarm.number)
+        if alarms:
+            self._checkpoint(connection, watch)
+            self.changes += 1
+
+    def _rebaseline(self, connection: sa.Connection, watch: Watch, time_s: int, now_s: int) -> None:
+        watch.baseline_due_s = None
+        change(connection, sites, watch.id, baseline_due_s=None)
+        if not watch.latest.time_s:
+            return
+        with self._engine_lock:
+            creep_mm = self._engine.status(watch.key).total_creep_mm
+            alarms = self._engine.rebaseline(watch.key, time_s)
+        change(connection, sites, watch.id, baseline_s=time_s)
+        detail = f"from {audit.utc_text(time_s)}" + (
+            "" if creep_mm is None else f"; total creep {creep_mm:.0f} mm"
+        )
+        audit.record(connection, now_s, MONITOR, "new baseline", detail, site_id=watch.id)
+        checkpoints.forget(connection, watch.id)  # going back past this would undo it
+        self._checkpoint(connection, watch)
+        self._save_alarms(connection, watch, alarms, now_s)
+
+    def _merge(self, connection: sa.Connection, watch: Watch, now_s: int) -> None:
+        late_s = history.merge_journal(connection, watch.id)
+        if late_s and (
+            saved := checkpoints.go_back(connection, watch.id, late_s, self._policy.keep_from_s(now_s))
+        ):
+            self._evaluate_again(connection, watch, saved, late_s[0], now_s)
+        self._checkpoint(connection, watch)
+        watch.journal_entries = watch.journal_readings = 0
+        watch.late_since = None
+
+    def _evaluate_again(
+        self, connection: sa.Connection, watch: Watch, saved: sa.Row, late_s: int, now_s: int
+    ) -> None:
+        """Feed the engine, from an earlier state, all that has been stored since."""
+        self._restore(watch, saved)
+        watch.heard_s = now_s
+        change(connection, sites, watch.id, heard_s=now_s)
+        since = sa.select(blocks.c.time_s).where(
+            blocks.c.site_id == watch.id, blocks.c.time_s > saved.time_s - HOUR_S
+        )
+        found: dict[int, Alarm] = {}
+        for day in sorted({time_s // DAY_S for time_s in connection.scalars(since)}):
+            stored = history.read_hours(
+                connection, watch.id, max(day * DAY_S, saved.time_s), (day + 1) * DAY_S
+            )
+            in_turn = (stored["time_s"] > saved.time_s) & (stored["flags"] & CLOCK_AHEAD == 0)
+            evaluated = stored[in_turn]
+            results = np.empty((3, len(evaluated)))
+            found |= {
+                alarm.number: alarm for alarm in self._feed(watch, packing.to_readings(evaluated), results)
+            }
+            _fill(evaluated, results)
+            stored[in_turn] = evaluated
+            if len(changed := stored[stored["time_s"] >= late_s // HOUR_S * HOUR_S]):
+                history.write_hours(connection, watch.id, changed)
+            watch.alarm_number = max([watch.alarm_number, *found])
+            self._checkpoint(connection, watch)
+        alarm_log.reconcile(connection, watch.id, saved.alarm_number, found.values(), now_s)
+        self.changes += 1
+
+    def _restore(self, watch: Watch, saved: sa.Row) -> None:
+        watch.latest, watch.alarm_number, state = checkpoints.contents(saved)
+        with self._engine_lock:
+            self._engine.restore(watch.key, state)
+
+    def _checkpoint(self, connection: sa.Connection, watch: Watch) -> None:
+        with self._engine_lock:
+            state = self._engine.snapshot(watch.key)
+        checkpoints.save(connection, watch.id, watch.latest, watch.alarm_number, state)
+
+
+def _note_entry(watch: Watch, count: int, late: bool, now_s: int) -> None:
+    if not watch.journal_entries:
+        watch.journal_since_s = now_s
+    watch.journal_entries += 1
+    watch.journal_readings += count
+    if late:
+        watch.late_last = time.monotonic()
+        watch.late_since = watch.late_since or watch.late_last
+
+
+def _journal_is_full(watch: Watch, now_s: int) -> bool:
+    return (
+        watch.journal_readings >= _JOURNAL_READINGS
+        or watch.journal_entries >= _JOURNAL_ENTRIES
+        or now_s - watch.journal_since_s >= _JOURNAL_AGE_S
+    )
+
+
+def _fill(stored: np.ndarray, results: np.ndarray) -> None:
+    """A device's own filtered value is kept as it came."""
+    stored["filtered_mm"] = np.where(
+        stored["parameter_version"] == UNFILTERED, results[0], stored["filtered_mm"]
+    )
+    stored["expected_mm"], stored["band_mm"] = results[1:]
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value

@@ -1,0 +1,93 @@
+"""Carries parameter updates to devices, and takes their answers from health reports."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from wirewatch.monitor import audit, shipments
+from wirewatch.monitor.credentials import Keys
+from wirewatch.monitor.database import change
+from wirewatch.monitor.devices import next_update_counter
+from wirewatch.monitor.schema import deliveries, logins, models, sites
+from wirewatch_core.topics import PARAMETERS, topic
+from wirewatch_core.update import encode_update
+
+Outgoing = tuple[str, bytes]  # topic, payload
+
+_SENT = (
+    sa.select(deliveries, sites.c.device, logins.c.nonce, models.c.version, models.c.block)
+    .join(sites, sites.c.id == deliveries.c.site_id)
+    .join(logins, logins.c.name == sites.c.device)
+    .outerjoin(models, models.c.id == deliveries.c.model_id)
+    .where(deliveries.c.state == "sent", ~logins.c.revoked)
+)
+
+
+@dataclass
+class _Offer:
+    row: sa.Row
+    counter: int
+    refusals: int = 0
+
+
+class Courier:
+    """Nothing is retained at the broker. A device reports its health whenever it connects, and is then
+    sent any update that it lacks."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self._offers: dict[int, _Offer] = {}
+
+    def refresh(self, connection: sa.Connection) -> list[Outgoing]:
+        """Return the updates that have become due."""
+        former, self._offers, due = self._offers, {}, []
+        for row in connection.execute(_SENT):
+            offer = former.get(row.site_id)
+            if offer is None or (offer.row.id, offer.row.nonce) != (row.id, row.nonce):
+                offer = _Offer(row, row.counter)
+                due.append(self._update(offer))
+            self._offers[row.site_id] = offer
+        return due
+
+    def hear(
+        self, connection: sa.Connection, site_id: int, health: dict[str, Any], now_s: int
+    ) -> list[Outgoing]:
+        """Store a health report, and return the update that the device still lacks, if any."""
+        counter, version = health["update_counter"] or 0, health["parameter_version"]
+        site = connection.execute(sites.select().where(sites.c.id == site_id)).one()
+        report = {
+            name: audit.storable(value) if isinstance(value, str) else value for name, value in health.items()
+        }
+        del report["token"]
+        values = {"health": report, "health_s": now_s, "update_counter": max(counter, site.update_counter)}
+        change(connection, sites, site_id, device_version=version, **values)
+        if health["supply_low"] and not (site.health or {}).get("supply_low"):
+            audit.record(
+                connection, now_s, audit.MONITOR, "supply low", f"{health['supply_mv']} mV", site_id=site_id
+            )
+        offer = self._offers.get(site_id)
+        if offer is None:
+            return []
+        if counter >= offer.counter and version == (offer.row.version or 0):
+            return self._settle(connection, offer, now_s, None)
+        # The first refusal that is heard may be of an earlier update.
+        offer.refusals += bool(health["refusal"]) or counter >= offer.counter
+        if offer.refusals > 1:
+            return self._settle(connection, offer, now_s, health["refusal"] or "it runs other parameters")
+        if counter >= offer.counter:
+            offer.counter = next_update_counter(connection, site_id, now_s)
+            change(connection, deliveries, offer.row.id, counter=offer.counter)
+        return [self._update(offer)]
+
+    def _settle(
+        self, connection: sa.Connection, offer: _Offer, now_s: int, refusal: str | None
+    ) -> list[Outgoing]:
+        shipments.settle(connection, offer.row.id, now_s, refusal)
+        del self._offers[offer.row.site_id]
+        return []
+
+    def _update(self, offer: _Offer) -> Outgoing:
+        device = offer.row.device
+        key = self._keys.update_key(device, offer.row.nonce)
+        return topic(device, PARAMETERS), encode_update(device, key, offer.counter, offer.row.block or b"")

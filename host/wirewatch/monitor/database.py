@@ -1,0 +1,199 @@
+"""Connections to SQLite or PostgreSQL, their transactions, and migrations."""
+
+import sqlite3
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from wirewatch.errors import InputError, SetupError
+from wirewatch.monitor import schema
+
+Clock = Callable[[], float]
+
+_LOCK_WAIT_S = 30
+_COPY_ROWS = 2000
+_LOCK = sa.select(schema.depot.c.revision, schema.depot.c.generation).with_for_update()
+
+
+class Database:
+    """A database brought up to the current schema, and the clock that stamps what is written to it."""
+
+    def __init__(self, url: str, clock: Clock) -> None:
+        self._clock = clock
+        self.engine = _create_engine(url)
+        self.shown_url = self.engine.url.render_as_string(hide_password=True).partition("?")[0]
+        try:
+            self._migrate()
+        except DBAPIError as error:
+            raise SetupError(f"cannot open the database {self.shown_url}: {reason(error)}") from error
+
+    def now_s(self) -> int:
+        return int(self._clock())
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def reading(self) -> sa.Connection:
+        return self.engine.connect()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """A connection that sees the database as it stood at one instant."""
+        with self.engine.connect() as connection:
+            if _is_sqlite(connection):
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """A transaction that no other writer runs beside. `info["stamp"]` is (revision, generation)."""
+        with self._transaction() as connection:
+            connection.info["stamp"] = tuple(connection.execute(_LOCK).one())
+            yield connection
+
+    @contextmanager
+    def operation(self) -> Iterator[sa.Connection]:
+        """A transaction whose changes a running monitor must take notice of."""
+        with self.writing() as connection:
+            yield connection
+            mark_changed(connection)
+
+    def is_empty(self) -> bool:
+        with self.reading() as connection:
+            return connection.execute(sa.select(schema.events.c.id).limit(1)).first() is None
+
+    def replace_with(self, source: "Database") -> None:
+        """Make this database a copy of `source`, whole or not at all, while either is in use."""
+        with source.snapshot() as reader, self.operation() as writer:
+            for table in reversed(schema.metadata.sorted_tables):
+                if table is not schema.depot:
+                    writer.execute(table.delete())
+            for table in schema.metadata.sorted_tables:
+                rows = reader.execute(table.select().execution_options(yield_per=_COPY_ROWS)).mappings()
+                if table is schema.depot:
+                    writer.execute(table.update().values({**rows.one(), "generation": uuid.uuid4().hex}))
+                    continue
+                for part in rows.partitions():
+                    writer.execute(table.insert(), part)
+                if "id" in table.c and not _is_sqlite(writer):
+                    sequence = sa.func.pg_get_serial_sequence(table.name, "id")
+                    writer.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        with self.engine.begin() as connection:
+            if _is_sqlite(connection):
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def _migrate(self) -> None:
+        with self.reading() as connection:
+            if _revision(connection) == schema.REVISION:
+                return
+        from alembic import command, config
+
+        with self._transaction() as connection:
+            found = _revision(connection)
+            if found is not None and (not found.isdigit() or int(found) > int(schema.REVISION)):
+                raise SetupError(
+                    f"{self.shown_url} is of version {found}, and this Wirewatch reads up to version "
+                    f"{schema.REVISION}. Upgrade Wirewatch."
+                )
+            options = config.Config(attributes={"connection": connection})
+            options.set_main_option("script_location", "wirewatch.monitor:migrations")
+            command.upgrade(options, "head")
+            if found is None:
+                first = {"id": 1, "revision": 0, "generation": uuid.uuid4().hex, "policy": {}, "broker": {}}
+                connection.execute(schema.depot.insert(), first)
+
+
+def sqlite_url(path: Path) -> str:
+    return sa.URL.create("sqlite", database=str(path.absolute())).render_as_string()
+
+
+def reason(error: Exception) -> str:
+    """The driver's own first line, without the statement and its values."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    return str(cause).strip().partition("\n")[0] or type(cause).__name__
+
+
+def mark_changed(connection: sa.Connection) -> None:
+    connection.execute(schema.depot.update().values(revision=schema.depot.c.revision + 1))
+
+
+def change(connection: sa.Connection, table: sa.Table, row_id: int, **values: Any) -> None:
+    connection.execute(_update_by_id(table), {"row_id": row_id, **values})
+
+
+def add(connection: sa.Connection, table: sa.Table, **values: Any) -> int:
+    """Insert one row and return its id."""
+    return connection.execute(table.insert().returning(table.c.id), values).scalar_one()
+
+
+def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Insert whole rows, replacing those that have the same primary key."""
+    if rows:
+        connection.execute(_upsert_statement(table, _is_sqlite(connection)), rows)
+
+
+def has_id(column: sa.Column, number: int) -> sa.ColumnElement[bool]:
+    """Compare with a number that a user gave, which may be too large for the database."""
+    return column == number if 0 <= number < 1 << 63 else sa.false()
+
+
+@cache
+def _update_by_id(table: sa.Table) -> sa.Update:
+    return table.update().where(table.c.id == sa.bindparam("row_id"))
+
+
+@cache
+def _upsert_statement(table: sa.Table, for_sqlite: bool) -> sa.Executable:
+    insert = (sqlite if for_sqlite else postgresql).insert(table)
+    others = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
+
+
+def _is_sqlite(connection: sa.Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+def _create_engine(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text)
+    except (ArgumentError, ValueError):
+        url = sa.URL.create("unreadable")
+    options: dict[str, Any] = {"hide_parameters": True, "max_overflow": 50}
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        # The timeouts turn a server that has vanished into an error instead of a wait.
+        patience = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "keepalives_idle": 10}
+        url = url.set(drivername="postgresql+psycopg")
+        return sa.create_engine(url, pool_pre_ping=True, connect_args=patience, **options)
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise InputError("the database must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
+    path = Path(str(url.database))
+    if not path.exists():
+        path.touch(mode=0o600)  # it holds the passwords of notification channels
+    engine = sa.create_engine(url, connect_args={"timeout": _LOCK_WAIT_S, "isolation_level": None}, **options)
+    sa.event.listen(engine, "connect", _prepare_sqlite)
+    return engine
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    # FULL, because devices delete what the monitor has confirmed: a commit must survive a power cut.
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "journal_size_limit=8000000"):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,50 @@
+"""Stored readings as a READINGS table, which `train` and `replay` take as it is."""
+
+import gzip
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from wirewatch.files import replacing
+from wirewatch.monitor.depot import Depot
+from wirewatch.monitor.history import DAY_S
+from wirewatch.monitor.packing import END_OF_TIME_S, STORED, UNFILTERED
+from wirewatch.monitor.records import SiteRecord
+from wirewatch.readings import readings_frame
+from wirewatch.tables import csv_text, write_table
+
+_PART_S = 10 * DAY_S
+
+
+def frames(
+    depot: Depot, records: Iterable[SiteRecord], start_s: int = 0, end_s: int = END_OF_TIME_S
+) -> Iterator[pl.DataFrame]:
+    """Yield the table in parts of bounded size; the first has no rows. A site goes by its present device."""
+    yield _frame("", np.empty(0, STORED))
+    for record in records:
+        first_s, last_s = depot.history.span(record.id) or (0, 0)
+        for from_s in range(max(first_s, start_s), min(last_s, end_s), _PART_S):
+            if len(stored := depot.history.readings(record.id, from_s, min(from_s + _PART_S, end_s))):
+                yield _frame(record.site.device, stored)
+
+
+def write_readings(parts: Iterable[pl.DataFrame], path: Path) -> int:
+    """Write `frames` as CSV, gzipped CSV or xlsx, and return the number of readings."""
+    if path.suffix.lower() == ".xlsx":
+        write_table(whole := pl.concat(parts), path)
+        return whole.height
+    count = 0
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        for number, part in enumerate(parts):
+            data = csv_text(part, header=number == 0).encode()
+            file.write(gzip.compress(data, 1, mtime=0) if path.suffix.lower() == ".gz" else data)
+            count += part.height
+    return count
+
+
+def _frame(device: str, stored: np.ndarray) -> pl.DataFrame:
+    return readings_frame({device: stored}).with_columns(
+        pl.col("parameter_version").replace(UNFILTERED, None)
+    )

@@ -1,0 +1,254 @@
+"""Stored readings.
+
+Arrivals are appended to the journal, which costs the same whatever their order. They are merged later
+into one compressed block and one summary for each site and hour. Queries read both.
+"""
+
+import math
+from collections import defaultdict
+from typing import TypeVar
+
+import numpy as np
+import sqlalchemy as sa
+
+from wirewatch.monitor import packing
+from wirewatch.monitor.database import Database, upsert
+from wirewatch.monitor.packing import END_OF_TIME_S, PACKED_BYTES, SERIES
+from wirewatch.monitor.records import Coverage, Reject
+from wirewatch.monitor.schema import blocks, hours, journal, rejects, sites
+
+HOUR_S = 3600
+DAY_S = 24 * HOUR_S
+
+# A chart that needs no finer a step than this is drawn from the hourly summaries.
+_COARSE_STEP_S = 600
+_SERIES_NAMES = SERIES.names or ()
+_Times = TypeVar("_Times", int, np.ndarray)
+
+
+def _in_span(table: sa.Table, *names: str) -> sa.Select:
+    return (
+        sa.select(*(table.c[name] for name in names))
+        .where(table.c.site_id == sa.bindparam("site"))
+        .where(table.c.time_s >= sa.bindparam("start"), table.c.time_s < sa.bindparam("end"))
+        .order_by(table.c.time_s)
+    )
+
+
+_BLOCKS = _in_span(blocks, "readings")
+_HOURS = _in_span(hours, *_SERIES_NAMES)
+_HOUR_TIMES = _in_span(hours, "time_s")
+_DEVIATION = hours.c.filtered_mm - hours.c.expected_mm
+_TOTALS = _HOUR_TIMES.order_by(None).with_only_columns(
+    sa.func.sum(hours.c["count"]),
+    sa.func.count(),
+    sa.func.min(hours.c.time_s),
+    sa.func.max(hours.c.time_s),
+    sa.func.sum(_DEVIATION),
+    sa.func.count(_DEVIATION),
+    sa.func.min(hours.c.filtered_mm),
+    sa.func.max(hours.c.filtered_mm),
+)
+_OF_SITE = journal.c.site_id == sa.bindparam("site")
+_JOURNAL = sa.select(journal.c.readings, journal.c.late).where(_OF_SITE).order_by(journal.c.id)
+_EMPTY_JOURNAL = journal.delete().where(_OF_SITE)
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def readings(self, site_id: int, start_s: int = 0, end_s: int = END_OF_TIME_S) -> np.ndarray:
+        """The STORED readings from `start_s` up to but excluding `end_s`, in time order."""
+        with self._database.reading() as connection:
+            # The journal first: what is merged between the two queries is then seen twice, not missed.
+            recent = _journal(connection, site_id)
+            return _with_merged(connection, site_id, recent, start_s, end_s)
+
+    def span(self, site_id: int) -> tuple[int, int] | None:
+        """Whole hours that enclose all of a site's readings."""
+        with self._database.reading() as connection:
+            times = _journal(connection, site_id)["time_s"].tolist()
+            for extreme in (sa.func.min, sa.func.max):
+                query = sa.select(extreme(hours.c.time_s)).where(hours.c.site_id == site_id)
+                times += [time_s for time_s in connection.scalars(query) if time_s is not None]
+        return (_hour(min(times)), _hour(max(times)) + HOUR_S) if times else None
+
+    def series(
+        self, site_id: int, start_s: int, end_s: int, max_points: int = 2000
+    ) -> tuple[int, np.ndarray]:
+        """Return a step and about `max_points` SERIES rows at most. A step of 0 means single readings."""
+        with self._database.reading() as connection:
+            recent = _journal(connection, site_id)
+            hourly = _hourly(connection, site_id, recent, start_s, end_s)
+            if not len(hourly):
+                return 0, hourly
+            first_s, last_s = int(hourly["time_s"][0]), int(hourly["time_s"][-1])
+            step_s = math.ceil((min(end_s, last_s + HOUR_S) - max(start_s, first_s)) / max_points)
+            if step_s < _COARSE_STEP_S or hourly["count"].sum() <= max_points:
+                stored = _with_merged(connection, site_id, recent, first_s, last_s + HOUR_S)
+                if len(stored) >= hourly["count"].sum():  # or else retention has deleted some
+                    raw = packing.to_series(_between(stored, start_s, end_s))
+                    return (0, raw) if len(raw) <= max_points else (step_s, packing.summarise(raw, step_s))
+        step_s = max(1, math.ceil(step_s / HOUR_S)) * HOUR_S
+        return step_s, packing.summarise(hourly, step_s)
+
+    def coverage(self, start_s: int, end_s: int) -> dict[int, Coverage]:
+        found = {}
+        with self._database.snapshot() as connection:
+            for site_id in connection.scalars(sa.select(sites.c.id)).all():
+                # The summaries serve for whole hours, up to the first that the journal has a part of.
+                recent = _between(_journal(connection, site_id), start_s, end_s)
+                from_s = min(_hour(start_s + HOUR_S - 1), end_s)
+                until_s = max(from_s, _hour(int(recent["time_s"].min(initial=end_s))))
+                parts = [tuple(connection.execute(_TOTALS, _span(site_id, from_s, until_s)).one())]
+                for edge in ((start_s, from_s), (until_s, end_s)):
+                    if edge[0] < edge[1] and len(stored := _with_merged(connection, site_id, recent, *edge)):
+                        parts += map(_totals_of_hour, packing.summarise(packing.to_series(stored), HOUR_S))
+                found[site_id] = _coverage(parts)
+        return found
+
+    def rejects(self) -> list[Reject]:
+        with self._database.reading() as connection:
+            rows = connection.execute(rejects.select().order_by(rejects.c.last_s.desc(), rejects.c.device))
+            return [Reject(*row) for row in rows]
+
+
+def merge_journal(connection: sa.Connection, site_id: int) -> list[int]:
+    """Move a site's journal into its blocks. Return the times of the late readings that were not repeats."""
+    entries = connection.execute(_JOURNAL, {"site": site_id}).all()
+    if not entries:
+        return []
+    connection.execute(_EMPTY_JOURNAL, {"site": site_id})
+    datas, late_entries = zip(*entries, strict=True)
+    recent = packing.unpack(b"".join(datas))
+    first = np.unique(recent["time_s"], return_index=True)[1]
+    recent, late = (
+        recent[first],
+        np.repeat(late_entries, [len(data) // PACKED_BYTES for data in datas])[first],
+    )
+    merged = _blocks_under(connection, site_id, recent)
+    summarised = connection.scalars(_HOUR_TIMES, _span_of(site_id, recent)).all()
+    # An hour whose readings retention has deleted keeps its summary.
+    expired = list(set(summarised) - set(_hour(merged["time_s"]).tolist()))
+    new = ~np.isin(recent["time_s"], merged["time_s"]) & ~np.isin(_hour(recent["time_s"]), expired)
+    if new.any():
+        write_hours(connection, site_id, packing.in_order(np.concatenate([merged, recent[new]])))
+    return recent["time_s"][new & late].tolist()
+
+
+def write_hours(connection: sa.Connection, site_id: int, stored: np.ndarray) -> None:
+    """Replace blocks and their summaries. `stored` is sorted, and holds the whole of each hour it touches."""
+    summary = packing.summarise(packing.to_series(stored), HOUR_S)
+    data = packing.pack(stored)
+    block_rows, hour_rows, at = [], [], 0
+    for row in summary.tolist():
+        time_s, count = row[:2]
+        block = packing.compress(data[at : at + count * PACKED_BYTES])
+        at += count * PACKED_BYTES
+        block_rows.append({"site_id": site_id, "time_s": time_s, "readings": block})
+        values = (None if math.isnan(value) else value for value in row)
+        hour_rows.append(dict(zip(_SERIES_NAMES, values, strict=True), site_id=site_id))
+    upsert(connection, blocks, block_rows)
+    upsert(connection, hours, hour_rows)
+
+
+def read_hours(connection: sa.Connection, site_id: int, start_s: int, end_s: int) -> np.ndarray:
+    """The merged readings of every hour that the span touches."""
+    found = connection.scalars(_BLOCKS, _span(site_id, start_s, end_s))
+    return packing.unpack(b"".join(map(packing.decompress, found)))
+
+
+def delete_before(connection: sa.Connection, time_s: int) -> None:
+    """Delete readings, but not their summaries."""
+    # Naming the sites lets both databases seek in the primary key instead of scanning it.
+    old = sa.and_(blocks.c.site_id.in_(sa.select(sites.c.id)), blocks.c.time_s < _hour(time_s))
+    connection.execute(blocks.delete().where(old))
+
+
+def read_journals(connection: sa.Connection) -> dict[int, list[sa.Row]]:
+    """Every site's journal entries, in order of arrival."""
+    entries = defaultdict(list)
+    for row in connection.execute(journal.select().order_by(journal.c.id)):
+        entries[row.site_id].append(row)
+    return entries
+
+
+def _hour(time_s: _Times) -> _Times:
+    return time_s // HOUR_S * HOUR_S
+
+
+def _totals_of_hour(hour: np.void) -> tuple:
+    """As a row of `_TOTALS`."""
+    time_s, filtered_mm = int(hour["time_s"]), float(hour["filtered_mm"])
+    deviation_mm = filtered_mm - float(hour["expected_mm"])
+    return (
+        int(hour["count"]),
+        1,
+        time_s,
+        time_s,
+        deviation_mm,
+        not math.isnan(deviation_mm),
+        filtered_mm,
+        filtered_mm,
+    )
+
+
+def _coverage(parts: list[tuple]) -> Coverage:
+    counts, hour_counts, firsts, lasts, deviations, deviation_counts, lows, highs = (
+        [value for value in column if value is not None and not math.isnan(value)]
+        for column in zip(*parts, strict=True)
+    )
+    return Coverage(
+        readings=int(sum(counts)),
+        hours_with_readings=sum(hour_counts),
+        first_s=min(firsts, default=None),
+        last_s=max(lasts, default=None),
+        deviation_mm=sum(deviations) / sum(deviation_counts) if deviations else None,
+        lowest_mm=min(lows, default=None),
+        highest_mm=max(highs, default=None),
+    )
+
+
+def _span(site_id: int, start_s: int, end_s: int) -> dict[str, int]:
+    start_s, end_s = (min(max(int(time_s), 0), END_OF_TIME_S) for time_s in (start_s, end_s))
+    return {"site": site_id, "start": _hour(start_s), "end": end_s}
+
+
+def _span_of(site_id: int, stored: np.ndarray) -> dict[str, int]:
+    return _span(site_id, stored["time_s"].min(), stored["time_s"].max() + 1)
+
+
+def _between(stored: np.ndarray, start_s: int, end_s: int) -> np.ndarray:
+    return stored[(stored["time_s"] >= start_s) & (stored["time_s"] < end_s)]
+
+
+def _journal(connection: sa.Connection, site_id: int) -> np.ndarray:
+    return packing.unpack(b"".join(connection.scalars(_JOURNAL, {"site": site_id})))
+
+
+def _with_merged(
+    connection: sa.Connection, site_id: int, recent: np.ndarray, start_s: int, end_s: int
+) -> np.ndarray:
+    stored = np.concatenate([read_hours(connection, site_id, start_s, end_s), recent])
+    return packing.in_order(_between(stored, start_s, end_s))
+
+
+def _blocks_under(connection: sa.Connection, site_id: int, recent: np.ndarray) -> np.ndarray:
+    """The merged readings of just those hours in which `recent` has some."""
+    touched = np.unique(_hour(recent["time_s"]))
+    runs = np.split(touched, np.flatnonzero(np.diff(touched) > HOUR_S) + 1)
+    found = [read_hours(connection, site_id, run[0], run[-1] + HOUR_S) for run in runs if len(run)]
+    return np.concatenate([recent[:0], *found])
+
+
+def _hourly(
+    connection: sa.Connection, site_id: int, recent: np.ndarray, start_s: int, end_s: int
+) -> np.ndarray:
+    rows = connection.execute(_HOURS, _span(site_id, start_s, end_s))
+    summaries = np.array([tuple(row) for row in rows], SERIES)
+    recent = _between(recent, _hour(start_s), _hour(end_s + HOUR_S - 1))
+    if not len(recent):
+        return summaries
+    stored = packing.in_order(np.concatenate([_blocks_under(connection, site_id, recent), recent]))
+    return packing.in_order(np.concatenate([packing.summarise(packing.to_series(stored), HOUR_S), summaries]))

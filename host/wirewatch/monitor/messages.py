@@ -1,0 +1,91 @@
+"""Turns the payloads of the readings topic into rows of READING values."""
+
+from datetime import UTC, datetime
+from math import nan
+from typing import NotRequired
+
+from pydantic import StrictFloat, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from wirewatch.errors import InputError
+from wirewatch.monitor.audit import utc_text
+from wirewatch.monitor.packing import UNFILTERED
+from wirewatch.monitor.policy import explain
+from wirewatch_core.batch import Batch
+from wirewatch_core.units import CC_PER_C, CMM_PER_MM, MISSING
+
+Row = tuple[int, float, float, float, float, float, int, int]
+
+MAX_JSON_BYTES = 4 << 20
+
+_EARLIEST_S = int(datetime(1990, 1, 1, tzinfo=UTC).timestamp())
+_LARGEST_VALUE = 1e6
+
+
+class _Reading(TypedDict):
+    time: datetime
+    temperature_c: StrictFloat | None
+    displacement_mm: StrictFloat | None
+    humidity_pct: NotRequired[StrictFloat | None]
+    vibration_mm: NotRequired[StrictFloat | None]
+    device: NotRequired[str | int | None]
+
+
+_ONE = TypeAdapter(_Reading)
+_MANY = TypeAdapter(list[_Reading])
+
+
+def batch_rows(batch: Batch) -> list[Row]:
+    return [
+        (
+            time_s,
+            nan if temperature == MISSING else temperature / CC_PER_C,
+            nan if humidity == MISSING else humidity,
+            nan if displacement == MISSING else displacement / CMM_PER_MM,
+            nan if vibration == MISSING else vibration / CMM_PER_MM,
+            nan if filtered == MISSING else filtered / CMM_PER_MM,
+            batch.parameter_version,
+            flags,
+        )
+        for time_s, temperature, humidity, displacement, vibration, filtered, flags in batch.readings
+    ]
+
+
+def json_rows(device: str, payload: bytes, latest_s: int) -> list[Row]:
+    """Read an object or a list of them. One bad reading refuses the whole message."""
+    if len(payload) > MAX_JSON_BYTES:
+        raise InputError(f"the message has {len(payload)} bytes; the limit is {MAX_JSON_BYTES}")
+    payload = payload.removeprefix(b"\xef\xbb\xbf").lstrip()
+    try:
+        readings = _MANY.validate_json(payload) if payload[:1] == b"[" else [_ONE.validate_json(payload)]
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+    rows = []
+    for reading in readings:
+        time = reading["time"]
+        time_s = int((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())
+        if not _EARLIEST_S <= time_s <= latest_s:
+            raise InputError(f"time {time.isoformat()} is not between 1990 and {utc_text(latest_s)}")
+        if (named := reading.get("device")) is not None and str(named) != device:
+            raise InputError(f"a reading of {str(named)[:64]!r} came on the topic of {device}")
+        rows.append(
+            (
+                time_s,
+                _value(reading["temperature_c"]),
+                _value(reading.get("humidity_pct")),
+                _value(reading["displacement_mm"]),
+                _value(reading.get("vibration_mm")),
+                nan,
+                UNFILTERED,
+                0,
+            )
+        )
+    return rows
+
+
+def _value(value: float | None) -> float:
+    if value is None:
+        return nan
+    if abs(value) > _LARGEST_VALUE:
+        raise InputError(f"the value {value:g} is beyond the limit of {_LARGEST_VALUE:g}")
+    return value

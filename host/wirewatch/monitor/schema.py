@@ -1,0 +1,244 @@
+"""The tables. Times are Unix seconds. Changing one needs a migration in `migrations/versions`."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+REVISION = "1"
+
+metadata = MetaData()
+
+
+def _id() -> Column:
+    # SQLite numbers rows by itself only in a column of exactly this type.
+    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _site_id(*, primary_key: bool = False, index: bool = False) -> Column:
+    return Column("site_id", ForeignKey("sites.id"), nullable=False, primary_key=primary_key, index=index)
+
+
+# One row. Every writer locks it first, so writers take turns on both kinds of database.
+depot = Table(
+    "depot",
+    metadata,
+    _id(),
+    Column(
+        "revision", BigInteger, nullable=False
+    ),  # counts operations, so the monitor sees that it must look
+    Column("generation", Text, nullable=False),  # changes when a backup is restored
+    Column("policy", JSON, nullable=False),
+    Column("broker", JSON, nullable=False),
+    Column("morning_list_s", BigInteger, nullable=False, default=0),
+)
+
+sites = Table(
+    "sites",
+    metadata,
+    _id(),
+    Column("device", Text, nullable=False, unique=True),
+    Column("description", JSON, nullable=False),
+    Column("added_s", BigInteger, nullable=False),
+    Column("retired", Boolean, nullable=False, default=False),
+    Column("working", Boolean, nullable=False, default=False),
+    Column("work_from_s", BigInteger),
+    Column("work_until_s", BigInteger),
+    Column("baseline_due_s", BigInteger),  # a new baseline is taken once the readings reach this time
+    Column("baseline_s", BigInteger),
+    Column("model_id", BigInteger),
+    Column("heard_s", BigInteger),
+    Column("device_version", BigInteger),
+    Column("update_counter", BigInteger, nullable=False, default=0),
+    Column("health", JSON(none_as_null=True)),
+    Column("health_s", BigInteger),
+)
+
+# Holds no secret: passwords and keys are derived from the nonce and a key in the data folder.
+logins = Table(
+    "logins",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("nonce", Text, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+    Column("replaced_by", Text),
+)
+
+# Readings as they arrived, until they are merged into `blocks`.
+journal = Table(
+    "journal",
+    metadata,
+    _id(),
+    _site_id(index=True),
+    Column("late", Boolean, nullable=False),
+    Column("readings", LargeBinary, nullable=False),
+)
+
+blocks = Table(
+    "blocks",
+    metadata,
+    _site_id(primary_key=True),
+    Column("time_s", BigInteger, primary_key=True),
+    Column("readings", LargeBinary, nullable=False),
+)
+
+hours = Table(
+    "hours",
+    metadata,
+    _site_id(primary_key=True),
+    Column("time_s", BigInteger, primary_key=True),
+    Column("count", Integer, nullable=False),
+    Column("temperature_c", Double),
+    Column("displacement_mm", Double),
+    Column("displacement_min_mm", Double),
+    Column("displacement_max_mm", Double),
+    Column("filtered_mm", Double),
+    Column("expected_mm", Double),
+    Column("band_mm", Double),
+    Column("vibration_mm", Double),
+    sqlite_with_rowid=False,
+)
+
+# The alarm engine's last state on each recent day of readings.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    _site_id(primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("time_s", BigInteger, nullable=False),
+    Column("alarm_number", Integer, nullable=False),
+    Column("temperature_c", Double),
+    Column("displacement_mm", Double),
+    Column("state", LargeBinary, nullable=False),
+)
+
+alarms = Table(
+    "alarms",
+    metadata,
+    _id(),
+    _site_id(),
+    Column("number", Integer),  # the engine's; null once late readings have made the engine forget it
+    Column("device", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("urgent", Boolean, nullable=False),
+    Column("evidence", Text, nullable=False),
+    Column("raised_s", BigInteger, nullable=False, index=True),
+    Column("recorded_s", BigInteger, nullable=False),
+    Column("cleared_s", BigInteger),
+    Column("during_work", Boolean, nullable=False),
+    Column("open", Boolean, nullable=False, index=True),
+    Column("acknowledged_s", BigInteger),
+    Column("acknowledged_by", Text),
+    Column("shelved_until_s", BigInteger),
+    Column("closed_s", BigInteger),
+    Column("closed_by", Text),
+    Column("cause", Text),
+    Column("notified_s", BigInteger),
+    Column("escalated_s", BigInteger),
+    Index("ix_alarms_number", "site_id", "number", unique=True),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _id(),
+    Column("time_s", BigInteger, nullable=False),
+    Column("by", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Column("site_id", ForeignKey("sites.id"), index=True),
+    Column("alarm_id", ForeignKey("alarms.id"), index=True),
+)
+
+# Alarm changes that the broker has not yet accepted.
+bulletins = Table(
+    "bulletins",
+    metadata,
+    _id(),
+    Column("topic", Text, nullable=False),
+    Column("payload", Text, nullable=False),
+)
+
+models = Table(
+    "models",
+    metadata,
+    _id(),
+    _site_id(index=True),
+    Column("version", BigInteger, nullable=False),
+    Column("trained_s", BigInteger, nullable=False),
+    Column("shipped", Boolean, nullable=False, default=False),
+    Column("error_mm", Double),
+    Column("running_error_mm", Double),
+    Column("warnings", JSON, nullable=False),
+    Column("block", LargeBinary, nullable=False),
+    Column("model", Text, nullable=False),
+)
+
+shipments = Table(
+    "shipments",
+    metadata,
+    _id(),
+    Column("created_s", BigInteger, nullable=False),
+    Column("by", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("detail", Text, nullable=False, default=""),
+    Column("trial_s", Integer, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _id(),
+    Column("shipment_id", ForeignKey("shipments.id"), nullable=False, index=True),
+    _site_id(index=True),
+    Column("model_id", ForeignKey("models.id")),  # null for the built-in parameters
+    Column("previous_model_id", ForeignKey("models.id")),
+    Column("first_stage", Boolean, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("counter", BigInteger),
+    Column("changed_s", BigInteger, nullable=False),
+    Column("detail", Text, nullable=False, default=""),
+)
+
+channels = Table(
+    "channels",
+    metadata,
+    _id(),
+    Column("name", Text, nullable=False, unique=True),
+    Column("url", Text, nullable=False),
+    Column("shown_url", Text, nullable=False),
+    Column("escalation", Boolean, nullable=False),
+    Column("last_error", Text),
+)
+
+# Notifications that have not yet been delivered.
+notices = Table(
+    "notices",
+    metadata,
+    _id(),
+    Column("channel_id", ForeignKey("channels.id", ondelete="CASCADE"), nullable=False),
+    Column("urgent", Boolean, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+rejects = Table(
+    "rejects",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("device", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+    Column("last_s", BigInteger, nullable=False),
+    Column("reason", Text, nullable=False),
+)

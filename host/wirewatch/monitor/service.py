@@ -1,0 +1,187 @@
+"""The running monitor."""
+
+import hashlib
+import logging
+import shutil
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from wirewatch.errors import SetupError
+from wirewatch.monitor.broker import Broker
+from wirewatch.monitor.credentials import Keys
+from wirewatch.monitor.depot import Depot
+from wirewatch.monitor.devices import remember_broker
+from wirewatch.monitor.intake import BAD, UNKNOWN
+from wirewatch.monitor.link import Link
+from wirewatch.monitor.notifier import Notifier
+from wirewatch.monitor.packing import UNFILTERED
+from wirewatch.monitor.records import AlarmRecord, Health, SiteRecord, SiteView, State
+from wirewatch.monitor.settings import BrokerOptions, external_endpoint
+from wirewatch.monitor.worker import Worker
+
+_log = logging.getLogger("wirewatch.monitor")
+
+_CONNECT_PATIENCE_S = 30
+_EXTERNAL_PATIENCE_S = 3
+_STALLED_S = 60
+_LOW_DISK_BYTES = 200_000_000
+_BUILT_IN = BrokerOptions()
+
+
+class Monitor:
+    """A context manager, which starts the broker and the threads. With no broker it only evaluates."""
+
+    def __init__(self, depot: Depot, broker: BrokerOptions | None = _BUILT_IN) -> None:
+        self.depot = depot
+        self.broker: Broker | None = None
+        self._options = broker
+        self._link: Link | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(self.depot.only_monitor())
+            if self._options is not None:
+                self._link = self._make_link(self._options, stack)
+            self._worker = Worker(self.depot, self._link, self.broker)
+            stack.callback(self._worker.close)
+            self._notifier = Notifier(self.depot.database, self._troubles)
+            for part in (self._worker, self._notifier):
+                thread = threading.Thread(target=part.run, name=type(part).__name__, daemon=True)
+                thread.start()
+                stack.callback(thread.join)
+                stack.callback(part.stop)
+            self._await_link()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @property
+    def revision(self) -> int:
+        """Grows when alarms or sites change."""
+        return self._worker.revision
+
+    @property
+    def broker_address(self) -> str | None:
+        return self._link.address if self._link else None
+
+    def health(self) -> Health:
+        """Needs no database."""
+        problems = self._troubles() + self._notifier.problems
+        if (free := shutil.disk_usage(self.depot.data_dir).free) < _LOW_DISK_BYTES:
+            problems.append(f"The disk of {self.depot.data_dir} has only {free / 1e6:.0f} MB free")
+        counts = self._worker.counts
+        return Health(
+            problems,
+            counts["messages"],
+            counts["readings"],
+            counts[BAD],
+            counts[UNKNOWN],
+            self._notifier.waiting,
+        )
+
+    def overview(self) -> list[SiteView]:
+        alarms = defaultdict(list)
+        for alarm in self.depot.alarms.find(open_only=True):
+            alarms[alarm.site_id].append(alarm)
+        now_s = self.depot.now_s()
+        return [self._view(record, alarms[record.id], now_s) for record in self.depot.sites.all()]
+
+    def view(self, site_id: int) -> SiteView:
+        record = self.depot.sites.get(site_id)
+        return self._view(record, self.depot.alarms.find(site_id, open_only=True), self.depot.now_s())
+
+    def preload(self, readings: Mapping[str, np.ndarray]) -> None:
+        """Store and evaluate each device's READING values as if they had just arrived."""
+        site_ids = {device: self.depot.sites.of_device(device).id for device in readings}
+        for device, rows in readings.items():
+            rows = rows.copy()
+            rows["parameter_version"][np.isnan(rows["filtered_mm"])] = UNFILTERED
+            if len(rows):
+                self._call(partial(self._worker.preload, site_ids[device], rows), time.monotonic() + 600)
+        self.catch_up()
+
+    def catch_up(self, timeout_s: float = 120) -> None:
+        """Wait until every message, operation and moment so far is dealt with, and the replies are sent."""
+        deadline = time.monotonic() + timeout_s
+        self._await_echo(deadline)
+        self._call(self._worker.settle, deadline)
+        self._await_echo(deadline)
+
+    def _view(self, record: SiteRecord, alarms: list[AlarmRecord], now_s: int) -> SiteView:
+        latest, status, heard_s = self._worker.assessor.look(record.id)
+        if heard_s is not None and heard_s != record.heard_s:
+            record = replace(record, heard_s=heard_s)
+        standing = {alarm.kind for alarm in alarms if alarm.cleared_s is None}
+        state: State = "healthy"
+        if record.work_until_s is not None:
+            state = "work"
+        elif standing - {"offline"} or any(alarm.urgent and alarm.cleared_s is None for alarm in alarms):
+            state = "alarm"
+        elif standing or status is None or heard_s is None or now_s - heard_s > status.silent_after_s:
+            state = "silent"
+        elif status.learning:
+            state = "learning"
+        return SiteView(record, state, latest, status, alarms)
+
+    def _troubles(self) -> list[str]:
+        """Whatever keeps readings from being watched."""
+        troubles = [self._worker.problem, self._worker.broker_problem]
+        if self._link and (problem := self._link.problem):
+            troubles.append(f"The broker at {self._link.address} is out of reach: {problem}")
+        if (stalled_s := time.monotonic() - self._worker.alive_at) > _STALLED_S:
+            troubles.append(f"No reading has been looked at for {stalled_s:.0f} s")
+        return [trouble for trouble in troubles if trouble]
+
+    def _make_link(self, options: BrokerOptions, stack: ExitStack) -> Link:
+        if options.url is None:
+            self.broker = Broker(self.depot.data_dir, options)
+            stack.callback(self.broker.stop)
+        endpoint = self.broker.endpoint if self.broker else external_endpoint(options)
+        # The broker keeps messages under this name, which is the same for a restored depot.
+        client_id = "wirewatch-" + hashlib.sha256(Keys(self.depot.data_dir).ca_pem.encode()).hexdigest()[:12]
+        link = Link(endpoint, client_id)
+        stack.callback(link.close)
+        facts = {"host": endpoint.host, "port": endpoint.port, "external": self.broker is None}
+        with self.depot.database.operation() as connection:
+            remember_broker(
+                connection, options.address, ca_pem=None if self.broker else endpoint.ca_pem, **facts
+            )
+        return link
+
+    def _await_link(self) -> None:
+        link = self._link
+        deadline = time.monotonic() + (_CONNECT_PATIENCE_S if self.broker else _EXTERNAL_PATIENCE_S)
+        while link and link.problem and not link.refused and time.monotonic() < deadline:
+            time.sleep(0.01)
+        if link and link.problem and (link.refused or self.broker):
+            detail = f" ({self._worker.broker_problem or self.broker.last_words()})" if self.broker else ""
+            raise SetupError(f"cannot use the broker at {link.address}: {link.problem}{detail}")
+        if self.broker:
+            self._call(lambda: None, deadline)
+            self._await_echo(deadline)
+
+    def _call(self, function: Callable[[], object], deadline: float) -> None:
+        try:
+            self._worker.call(function).result(max(0, deadline - time.monotonic()))
+        except TimeoutError:
+            raise SetupError(
+                f"the monitor has not caught up: {'; '.join(self._troubles()) or 'it is busy'}"
+            ) from None
+
+    def _await_echo(self, deadline: float) -> None:
+        patience_s = 1.0
+        while self._link:
+            self._call(self._link.send_echo, deadline)
+            if self._link.echo.wait(min(patience_s, deadline - time.monotonic())):
+                return
+            patience_s *= 2

@@ -1,0 +1,239 @@
+"""The thread that takes messages in. It acknowledges nothing until it is committed."""
+
+import logging
+import math
+import queue
+import select
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import sqlalchemy as sa
+from paho.mqtt.client import MQTTMessageInfo
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
+
+from wirewatch.monitor import history, shipments
+from wirewatch.monitor.assessor import Assessor
+from wirewatch.monitor.broker import Broker, Login
+from wirewatch.monitor.courier import Courier
+from wirewatch.monitor.credentials import Keys
+from wirewatch.monitor.database import reason
+from wirewatch.monitor.depot import Depot
+from wirewatch.monitor.history import HOUR_S
+from wirewatch.monitor.intake import BAD, Intake
+from wirewatch.monitor.link import Link
+from wirewatch.monitor.policy import read_policy
+from wirewatch.monitor.schema import bulletins, depot, logins
+
+_log = logging.getLogger("wirewatch.monitor")
+
+_TICK_S = 0.25
+_TIDY_BUDGET_S = 0.15
+_FIRST_RETRY_S = 0.25
+_LAST_RETRY_S = 5.0
+_BULLETINS = bulletins.select().order_by(bulletins.c.id).limit(100)
+_LOGINS = (
+    sa.select(logins.c.name, logins.c.role, logins.c.nonce).where(~logins.c.revoked).order_by(logins.c.name)
+)
+
+
+class Worker:
+    """Other threads may read its public attributes, and use `call` and `stop`."""
+
+    def __init__(self, store: Depot, link: Link | None, broker: Broker | None) -> None:
+        self.counts: Counter[str] = Counter()
+        self.revision = 0
+        self.problem: str | None = None
+        self.broker_problem: str | None = None
+        self.alive_at = time.monotonic()
+        self._depot, self._link, self._broker = store, link, broker
+        self._calls: queue.SimpleQueue[tuple[Callable[[], object], Future]] = queue.SimpleQueue()
+        self._waker, self._wake_end = socket.socketpair()
+        self._stopping = False
+        self._stamp: tuple[int, str] | None = (
+            None  # of the database as it was last seen; None after a failure
+        )
+        self._access: tuple[list[Login], list[str]] = ([], [])
+        self._published: dict[int, MQTTMessageInfo] = {}
+        self._tick_at = self._retry_at = 0.0
+        self._retry_s = _FIRST_RETRY_S
+        self._retained_s = 0
+        self.assessor: Assessor
+        with self._transaction():
+            pass
+
+    def run(self) -> None:
+        while not self._stopping:
+            self.alive_at = time.monotonic()
+            self._supervise_broker()
+            wait_s = min(_TICK_S, max(0.0, max(self._tick_at, self._retry_at) - time.monotonic()))
+            if self._link:
+                self._link.exchange(0 if self._link.inbox and not self.problem else wait_s, self._waker)
+            else:
+                select.select([self._waker], [], [], wait_s)
+            with suppress(BlockingIOError):
+                self._waker.recv(4096, socket.MSG_DONTWAIT)
+            if time.monotonic() >= self._retry_at:
+                self._work_or_back_off()
+
+    def call(self, function: Callable[[], object]) -> Future:
+        """Have this thread run a function, once it has dealt with the messages that it holds."""
+        future: Future = Future()
+        self._calls.put((function, future))
+        self._wake_end.send(b".")
+        return future
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake_end.send(b".")
+
+    def close(self) -> None:
+        self._waker.close()
+        self._wake_end.close()
+
+    def settle(self) -> None:
+        """Do now all that would be done in a while."""
+        stamp = None
+        while stamp != self._stamp or stamp is None:
+            stamp = self._stamp
+            self._tick(hurry=True)
+            with self._transaction():
+                pass
+        self._supervise_broker()
+
+    def preload(self, site_id: int, readings: np.ndarray) -> None:
+        with self._transaction() as intake:
+            self.assessor.take(intake.connection, np.full(len(readings), site_id), readings, intake.now_s)
+
+    def _work_or_back_off(self) -> None:
+        try:
+            self._take_messages()
+            if self.problem or time.monotonic() >= self._tick_at:
+                self._tick(hurry=False)
+        except Exception as error:  # the monitor must outlive anything, and say what it was
+            outage = isinstance(error, OperationalError | OSError)
+            problem = f"Readings cannot be stored in {self._depot.database.shown_url}: {reason(error)}"
+            if problem != self.problem:
+                _log.error("%s. They wait at the broker and on the devices.", problem, exc_info=not outage)
+            self.problem = problem
+            self._retry_at = time.monotonic() + self._retry_s
+            self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+            return
+        if self.problem:
+            _log.warning("Readings are being stored again.")
+        self.problem, self._retry_s = None, _FIRST_RETRY_S
+        while not self._calls.empty():
+            function, future = self._calls.get()
+            try:
+                future.set_result(function())
+            except Exception as error:
+                future.set_exception(error)
+
+    def _take_messages(self) -> None:
+        """Empty the inbox. A message that trips a bug is found by halving, and set aside."""
+        link = self._link
+        count = len(link.inbox) if link else 0
+        while link and link.inbox:
+            arrivals = link.inbox[:count]
+            failure = None
+            try:
+                with self._transaction() as intake:
+                    try:
+                        intake.take(arrivals)
+                    except (SQLAlchemyError, OSError):
+                        raise
+                    except Exception as error:
+                        failure = error
+                        raise
+            except Exception:
+                if failure is None:
+                    raise
+                if len(arrivals) > 1:
+                    count = len(arrivals) // 2
+                    continue
+                _log.exception("A message on %s could not be dealt with", arrivals[0].topic)
+                with self._transaction() as intake:
+                    intake.reject(
+                        BAD, arrivals[0].topic.split("/")[1], f"it tripped a bug: {reason(failure)}"
+                    )
+                    intake.save_rejects()
+                count = len(link.inbox)
+            link.acknowledge(len(arrivals))
+
+    def _tick(self, *, hurry: bool) -> None:
+        with self._transaction() as intake:
+            connection, now_s = intake.connection, intake.now_s
+            more = self.assessor.tidy(connection, now_s, math.inf if hurry else _TIDY_BUDGET_S, hurry=hurry)
+            self.assessor.pass_time(connection, now_s)
+            shipments.advance_trials(connection, now_s)
+            self._apply_retention(connection, now_s)
+            news = self._unpublished(connection)
+        for row in news:
+            if self._link:
+                self._published[row.id] = self._link.publish(row.topic, row.payload.encode(), qos=1)
+        self._tick_at = time.monotonic() + (0 if more or news else _TICK_S)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Intake]:
+        seen, self._stamp = self._stamp, None
+        with self._depot.database.writing() as connection:
+            now_s, stamp = self._depot.now_s(), connection.info["stamp"]
+            if seen is None or seen[1] != stamp[1]:
+                self._courier = Courier(Keys(self._depot.data_dir))
+                self.assessor = Assessor(connection, now_s)
+                self._published = {}
+            elif seen != stamp:
+                self.assessor.refresh(connection, now_s)
+            intake = Intake(connection, self.assessor, self._courier, now_s)
+            if seen != stamp:
+                intake.outgoing += self._courier.refresh(connection)
+                names = connection.execute(sa.select(depot.c.broker)).scalar_one().get("names", [])
+                self._access = (
+                    [(name, role, nonce) for name, role, nonce in connection.execute(_LOGINS)],
+                    names,
+                )
+                self._retained_s = 0
+            yield intake
+        self._stamp = stamp
+        self.counts += intake.counts
+        self.revision += self.assessor.changes
+        self.assessor.changes = 0
+        for to, payload in intake.outgoing:
+            if self._link:
+                self._link.publish(to, payload)
+
+    def _unpublished(self, connection: sa.Connection) -> list[sa.Row]:
+        if self._link is None or self._link.problem:
+            self._published = {}
+            return []
+        if accepted := [
+            number for number, info in self._published.items() if info.rc == 0 and info.is_published()
+        ]:
+            connection.execute(bulletins.delete().where(bulletins.c.id.in_(accepted)))
+        self._published = {
+            number: info
+            for number, info in self._published.items()
+            if number not in accepted and info.rc == 0
+        }
+        return [row for row in connection.execute(_BULLETINS) if row.id not in self._published]
+
+    def _apply_retention(self, connection: sa.Connection, now_s: int) -> None:
+        if now_s >= self._retained_s + HOUR_S:
+            self._retained_s = now_s
+            if keep_from_s := read_policy(connection).keep_from_s(now_s):
+                history.delete_before(connection, keep_from_s)
+
+    def _supervise_broker(self) -> None:
+        if self._broker is None or self._link is None:
+            return
+        try:
+            self._broker.keep_running()
+            if self._link.problem is None:
+                self._broker.admit(*self._access)
+            self.broker_problem = None
+        except OSError as error:
+            self.broker_problem = f"The broker's files cannot be written: {error}"
