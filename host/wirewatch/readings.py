@@ -55,7 +55,7 @@ _COLUMNS = (
 
 def blank_readings(count: int) -> np.ndarray:
     """A READING array with every measurement missing."""
-    blank = tuple(np.nan if READING[index].kind == "f" else 0 for index in range(len(READING)))
+    blank = tuple(np.nan if READING[name].kind == "f" else 0 for name in READING.names or ())
     return np.full(count, np.array(blank, READING))
 
 

@@ -16,6 +16,7 @@ class Kind(Enum):
     TEXT = auto()  # String
     NUMBER = auto()  # Float64
     TIME = auto()  # Datetime in UTC
+    LOCAL_TIME = auto()  # Datetime with no zone: what the local clock showed
     DATE = auto()  # Date: the local day, also of a cell that has a time of day
     TIME_OR_NUMBER = auto()  # NUMBER if the cells are plain numbers, else TIME
 

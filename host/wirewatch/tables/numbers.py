@@ -23,7 +23,7 @@ def decimal_mark(columns: Iterable[pl.Series], separator: str | None) -> str:
         for mark, other in (".", ","), (",", "."):
             marked = cells.filter(cells.str.contains(rf"^[+-]?[\d{other}]*[{mark}]\d+(?:[eE][+-]?\d+)?$"))
             grouped = marked.str.contains(_GROUPED.format(mark=f"[{mark}]") + "$")
-            votes[mark] += (~grouped).sum()
+            votes[mark] += int((~grouped).sum())
             if grouped.any() and (mark == "," or separator == ";"):
                 doubtful = marked.filter(grouped)[0]
     if doubtful and not any(votes.values()):

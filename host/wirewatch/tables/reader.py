@@ -11,7 +11,7 @@ from wirewatch.errors import InputError
 from wirewatch.tables.cells import Cells, read_cells
 from wirewatch.tables.columns import Column, Kind, Match, TableOptions, match_headers, plain_name, squash
 from wirewatch.tables.numbers import decimal_mark, parse_numbers
-from wirewatch.tables.times import local_dates, parse_clock_times, utc_times
+from wirewatch.tables.times import local_times, parse_clock_times, utc_times
 from wirewatch.tables.units import conversion, convertible
 from wirewatch.tables.writer import FORMULA_START
 
@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 _NO_VALUE = r"(?i)^(?:[+-]?nan|nat|#?n/?a|n\.a\.|null|none|nil|missing|[-–—/?.]+|\\N|#[a-z/0]+[!?])$"
 _DATE = Column("date", Kind.DATE, aliases=("day", "datum", "日期"))
-_EXPECTED = {Kind.NUMBER: "a number", Kind.TIME: "a date and time", Kind.DATE: "a date"}
+_EXPECTED = {Kind.NUMBER: "a number", Kind.TIME_OR_NUMBER: "a date or a number like the others"}
 
 
 def read_table(
@@ -155,7 +155,9 @@ class _Table:
                     .item()
                 ):
                     joined = day.str.strip_suffix(" 00:00:00") + " " + clock
-                    self._rows = self._rows.with_columns(joined.alias(str(match.index))).drop(day)
+                    self._rows = self._rows.with_columns(joined.alias(str(match.index))).drop(
+                        str(dates[0].index)
+                    )
 
     def _texts(self, column: Column, match: Match) -> pl.Series:
         cells = pl.col(str(match.index))
@@ -189,7 +191,9 @@ class _Table:
                 return numbers
         times = parse_clock_times(cells, self._options)
         if column.kind is Kind.DATE:
-            return local_dates(times, self._options)
+            return local_times(times, self._options).dt.date()
+        if column.kind is Kind.LOCAL_TIME:
+            return local_times(times, self._options)
         utc = utc_times(times, series, self._options)
         unplaced = utc.is_null() & times["clock"].is_not_null()
         if self._options.repeated_hour == "skip":
@@ -210,7 +214,7 @@ class _Table:
         for column in needed:
             self._skip(texts[column].is_null(), f"with no {column.name}")
         for column, cells in texts.items():
-            expected = _EXPECTED.get(column.kind, "a date or a number like the others")
+            expected = _EXPECTED.get(column.kind, "a date or time")
             unread = cells.is_not_null() & values[column].is_null()
             self._reject(unread, cells, f"in column {column.name} is not {expected}")
 

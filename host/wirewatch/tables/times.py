@@ -30,12 +30,12 @@ def parse_clock_times(cells: pl.Series, options: TableOptions) -> pl.DataFrame:
     return cells.to_frame("cell").join(parsed, "cell", how="left", maintain_order="left").drop("cell")
 
 
-def local_dates(times: pl.DataFrame, options: TableOptions) -> pl.Series:
+def local_times(times: pl.DataFrame, options: TableOptions) -> pl.Series:
     clock, offset = pl.col("clock"), pl.col("offset")
     if options.time_zone:
         local = (clock - offset).dt.replace_time_zone("UTC").dt.convert_time_zone(options.time_zone)
         clock = pl.coalesce(local.dt.replace_time_zone(None), clock)
-    return times.select(clock.dt.date()).to_series()
+    return times.select(clock).to_series()
 
 
 def utc_times(times: pl.DataFrame, series: pl.Series | None, options: TableOptions) -> pl.Series:
@@ -132,7 +132,9 @@ def _parse_days(days: pl.Series, options: TableOptions) -> pl.Series:
     fewest_unread = min(dates.null_count() for dates in readings.values())
     readings = {order: dates for order, dates in readings.items() if dates.null_count() == fewest_unread}
     # Nearly every 31/12/16 can also be read year first. That counts only if it packs the days closer.
-    spans = {order: dates.cast(pl.Int32).cast(pl.Float64).std() or 0 for order, dates in readings.items()}
+    spans = {
+        order: pl.select(pl.lit(dates).cast(pl.Int32).std()).item() or 0 for order, dates in readings.items()
+    }
     if len(spans) > 1 and "ymd" in spans and any(spans[o] <= spans["ymd"] for o in spans if o != "ymd"):
         del readings["ymd"]
     chosen, *others = readings.values()
