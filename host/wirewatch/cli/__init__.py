@@ -4,6 +4,7 @@ Those modules import heavy libraries inside their functions, so that `--help` an
 """
 
 import importlib
+import logging
 import pkgutil
 from typing import Any
 
@@ -55,3 +56,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="wirewatch")
 def main() -> None:
     """Watch the tensioning weights of railway overhead lines."""
+    logging.basicConfig(format="%(levelname)s: %(message)s")

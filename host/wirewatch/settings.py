@@ -1,0 +1,60 @@
+"""A filter's settings in physical units, and their quantisation into a parameter block."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wirewatch_core import parameters, step
+from wirewatch_core.units import CC_PER_C
+
+TYPICAL_LAG = 1  # a contact wire follows the air by about five minutes
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The fields of `wirewatch_core.parameters.SETTING_FIELDS`, which explains each."""
+
+    reference_c: float
+    reference_mm: float
+    lag_slopes_mm_per_k: tuple[float, ...]
+    drifts_mm2: tuple[float, ...] = (2.0,) * parameters.DRIFT_COUNT
+    paper_method: bool = False
+    day_start_s: int = 0
+    x1_scale: float = 0.0
+    x2_scale: float = 0.0
+    vibration_gain: float = 1.0
+    wind_lean: float = 0.0
+    train_lean: float = 0.0
+    train_heat: float = 0.0
+    friction_mm: float = 0.0
+
+    @classmethod
+    def of_line(cls, reference_c: float, reference_mm: float, slope_mm_per_k: float) -> "Settings":
+        slopes = tuple(slope_mm_per_k * (lag == TYPICAL_LAG) for lag in range(parameters.LAG_COUNT))
+        return cls(reference_c, reference_mm, slopes)
+
+    @property
+    def slope_mm_per_k(self) -> float:
+        return sum(self.lag_slopes_mm_per_k)
+
+    def block(self, network: list[int] | None = None) -> bytes:
+        """Quantise. With no network the curve is the straight line."""
+        ratios = (
+            self.x1_scale,
+            self.x2_scale,
+            self.vibration_gain,
+            self.wind_lean,
+            self.train_lean,
+            self.train_heat,
+        )
+        words = np.r_[
+            self.paper_method,
+            self.reference_c * CC_PER_C,
+            self.reference_mm * step.LENGTH_PER_MM,
+            self.day_start_s,
+            np.multiply(ratios, parameters.RATIO_ONE),
+            self.friction_mm * step.LENGTH_PER_MM,
+            np.multiply(self.lag_slopes_mm_per_k, parameters.RATIO_ONE),
+            np.minimum(np.multiply(self.drifts_mm2, step.VARIANCE_PER_MM2), step.VARIANCE_MAX),
+        ]
+        return parameters.encode(words.round().astype(int).tolist(), network or parameters.default().network)
