@@ -138,7 +138,7 @@ def samples(
     "--test-from", type=_DAY, metavar="DAY", help="Score on the days from this one, not in five blocks."
 )
 @click.option(
-    "--stumps", type=click.IntRange(1, 5000), help="Rounds of boosting.  [default: by the faults; paper: 64]"
+    "--stumps", type=click.IntRange(1, 2000), help="Rounds of boosting.  [default: by the faults; paper: 64]"
 )
 @click.option("--threshold-steps", type=click.IntRange(2, 200), default=10, help="The paper's K.")
 @_temperature_grades

@@ -33,11 +33,12 @@ def adaboost(
     samples: Floats, faults: Flags, stumps: int = STUMPS, steps: int = THRESHOLD_STEPS
 ) -> list[WeakClassifier]:
     """Fit up to `stumps` weak classifiers to samples (days x features) that hold no NaN."""
-    labels = np.where(faults, 1.0, -1.0)
     thresholds = np.array([threshold_grid(column, steps) for column in samples.T])
-    votes = np.where(samples.T[:, None, :] > thresholds[:, :, None], 1.0, -1.0)
-    agreement = votes.reshape(-1, len(labels)) * labels
-    weights = np.full(len(labels), 1 / len(labels))
+    over = np.ascontiguousarray(samples.T)[:, None, :] > thresholds[:, :, None]
+    # Grades are coarser than the grid. Of thresholds that split the days alike, the first is enough.
+    features, ks = np.nonzero(np.diff(np.count_nonzero(over, axis=2), axis=1, prepend=-1))
+    agreement = 2.0 * (over[features, ks] == faults) - 1
+    weights = np.full(len(faults), 1 / len(faults))
     classifiers = []
     for _ in range(stumps):
         # Eqs. 3 and 8: a stump's error is (1 - edge) / 2, and that of its mirror image (1 + edge) / 2.
@@ -46,7 +47,7 @@ def adaboost(
         above = 1 if edges[best] > 0 else -1
         error = max((1 - abs(float(edges[best]))) / 2, _SMALLEST_ERROR)
         weight = 0.5 * float(np.log((1 - error) / error))  # Eq. 4
-        feature, k = divmod(best, steps + 1)
+        feature, k = int(features[best]), ks[best]
         classifiers.append(WeakClassifier(feature, float(thresholds[feature, k]), above, error, weight))
         if error == _SMALLEST_ERROR:
             break

@@ -12,7 +12,8 @@ from wirewatch.weather.grades import Flags, Floats
 # Thresholds crowd into the tail, where the faults are.
 _QUANTILES = np.r_[np.arange(1, 19) / 20, 0.92, 0.94, 0.96, 0.97, 0.98, 0.99, 0.995]
 _STEP = 0.1
-_RIDGE = 5.0
+_RIDGE = 2.0
+_LEAST_CURVATURE = 0.1  # steadies a learner whose days hold no fault
 _DRAWN_PER_ROUND = 8
 _INDIRECT_CHANCE = 0.5
 
@@ -48,31 +49,33 @@ class Candidates:
                 sides[:, unknown] = sides[:, ~unknown].mean(axis=1, keepdims=True)
             self.risky[own] = sides
 
-    def boost(self, fault_counts: NDArray[np.int64], used: Flags, rounds: int, seed: int) -> Floats:
-        """Learn from the days `used` what each stump's risky side adds to the log odds."""
+    def boost(self, fault_counts: NDArray[np.int64], used: Flags, rounds: int) -> Floats:
+        """Run one learner for each row of `used` (learners x days), side by side.
+
+        Return what each stump's risky side adds to the log odds (learners x stumps).
+        """
         faults = (fault_counts > 0).astype(np.float32)
         # A day with many faults was surely the weather's doing; a single one may be chance.
         weights = (used * (1 + np.log(fault_counts.clip(1)))).astype(np.float32)
-        added = np.zeros(len(self.risky))
-        if not faults[used].any() or faults[used].all():
-            return added
-        rate = weights @ faults / weights.sum()
-        log_odds = np.full(len(faults), np.log(rate / (1 - rate)), np.float32)
-        draws = np.random.default_rng(seed).choice(len(added), (rounds, _DRAWN_PER_ROUND), p=self._chances)
-        for drawn in draws:
+        rates = (weights @ faults + 0.5) / (weights.sum(axis=1) + 1)
+        log_odds = np.log(rates / (1 - rates))[:, None] + np.zeros_like(weights)
+        learners = np.arange(len(used))
+        added = np.zeros((len(used), len(self.risky)))
+        shape = (rounds, len(used), _DRAWN_PER_ROUND)
+        for drawn in np.random.default_rng(0).choice(len(self.risky), shape, p=self._chances):
             probabilities = 1 / (1 + np.exp(-log_odds))
-            gradient = (faults - probabilities) * weights
-            curvature = probabilities * (1 - probabilities) * weights
-            total_gradient, total_curvature = gradient.sum(), curvature.sum()
+            gradient = ((faults - probabilities) * weights)[:, :, None]
+            curvature = (probabilities * (1 - probabilities) * weights)[:, :, None]
+            total_gradient, total_curvature = gradient.sum(axis=1), curvature.sum(axis=1) + _LEAST_CURVATURE
             # A Newton step on the stump and the intercept together.
             sides = self.risky[drawn]
-            shares = sides @ curvature / total_curvature
-            pulls = sides @ gradient - shares * total_gradient
-            steps = (pulls / (total_curvature * shares * (1 - shares) + _RIDGE)).clip(0)
-            best = (steps * pulls).argmax()
-            step = _STEP * steps[best]
-            added[drawn[best]] += step
-            log_odds += step * sides[best] + (total_gradient / total_curvature - step * shares[best])
+            shares = (sides @ curvature)[:, :, 0] / total_curvature
+            pulls = (sides @ gradient)[:, :, 0] - shares * total_gradient
+            steps = np.maximum(pulls / (total_curvature * shares * (1 - shares) + _RIDGE), 0)
+            best = learners, (steps * pulls).argmax(axis=1)
+            step = _STEP * steps[best][:, None]
+            added[learners, drawn[best]] += step[:, 0]
+            log_odds += step * (sides[best] - shares[best][:, None]) + total_gradient / total_curvature
         return added
 
 

@@ -75,8 +75,8 @@ class Climate(Stored):
         for line in self.estimates:
             source = weather.first(line.source)
             estimated = line.intercept + line.slope * source
-            if line.target in FAMILIES["rain"]:
-                estimated = np.where(source == 0, 0, estimated.clip(0))
+            if line.source == "rain_mm":
+                estimated = np.where(source == 0, 0, estimated)  # both halves of a dry day are dry
             given = values[line.target]
             values[line.target] = np.where(np.isnan(given), estimated, given)
         return replace(weather, values=values)

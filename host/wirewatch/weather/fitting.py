@@ -22,6 +22,7 @@ from wirewatch.weather.model import (
 from wirewatch.weather.records import Weather
 
 _FOLDS = 5
+_PAPER_FOLDS = 3  # these serve only to calibrate
 _DAYS_FOR_SEASONS = 365  # with fewer, a season cannot be told from one spell of weather
 _RATE_HALF_LIFE_DAYS = 730  # lines, traffic and habits of reporting all change
 _SLOPE_PRIOR_PRECISION = 4.0
@@ -57,18 +58,16 @@ def fit(
     """Learn from these rows of the weather, which had `counts` faults."""
     climate = Climate.of(weather, rows, settings.temperature_grades)
     features = informative(FEATURES_OF[settings.method](weather, climate), rows)
-    # Whole weeks, so that one storm is not on both sides.
-    folds = np.arange(len(rows)) // np.clip(len(rows) // 50, 1, 7) % _FOLDS
     learn = _learn_paper if settings.method == "paper" else _learn_default
-    learned = learn(features, counts, folds, settings)
+    learned = learn(features, counts, settings)
 
     faults, days = counts > 0, weather.days[rows]
     slope = _calibration_slope(learned.held_out_scores, faults)
     recency = 0.5 ** ((days[-1] - days).astype(float) / _RATE_HALF_LIFE_DAYS)
     base_rate = (recency @ faults + 0.5) / (recency.sum() + 1)
     intercept = _intercept_for(slope * learned.scores, recency, base_rate)
-    quantiles = np.linspace(0, 1, min(len(rows), _USUAL_DAYS_KEPT))
-    usual = np.quantile(logistic(intercept + slope * learned.scores), quantiles, method="nearest").round(7)
+    ranks = np.linspace(0, len(rows) - 1, min(len(rows), _USUAL_DAYS_KEPT)).round().astype(int)
+    usual = logistic(intercept + slope * np.sort(learned.scores)[ranks]).round(7)
     if settings.method == "paper":
         threshold = float(logistic(np.array(intercept)))  # Eq. 6: the score is above zero
     else:
@@ -101,9 +100,7 @@ def informative(features: dict[str, Feature], rows: NDArray[np.intp]) -> dict[st
     return kept
 
 
-def _learn_paper(
-    features: dict[str, Feature], counts: NDArray[np.int64], folds: NDArray[np.int64], settings: Settings
-) -> _Learned:
+def _learn_paper(features: dict[str, Feature], counts: NDArray[np.int64], settings: Settings) -> _Learned:
     samples = sample_matrix(features)
     # The paper has no unknowns. The mean grade is the value that says least, and is neither dry nor calm.
     means = np.nanmean(samples, axis=0)
@@ -115,7 +112,7 @@ def _learn_paper(
         votes = np.where(samples[:, [c.feature for c in found]] > [c.threshold for c in found], 1.0, -1.0)
         return found, votes, votes @ [c.above * c.weight for c in found]
 
-    held_out = np.zeros(len(counts))
+    folds, held_out = _folds(len(counts), _PAPER_FOLDS), np.zeros(len(counts))
     for fold in np.unique(folds):
         _, _, scores = learn(folds != fold)
         held_out[folds == fold] = (scores - scores.mean())[folds == fold]
@@ -134,9 +131,7 @@ def _learn_paper(
     return _Learned(stumps, scores, held_out)
 
 
-def _learn_default(
-    features: dict[str, Feature], counts: NDArray[np.int64], folds: NDArray[np.int64], settings: Settings
-) -> _Learned:
+def _learn_default(features: dict[str, Feature], counts: NDArray[np.int64], settings: Settings) -> _Learned:
     """The mean of one learner for each fold left out, which also yields the held-out scores for nothing."""
     candidates = Candidates(
         sample_matrix(features),
@@ -144,7 +139,8 @@ def _learn_default(
         indirect=np.array([feature.indirect for feature in features.values()]),
     )
     rounds = settings.stumps or rounds_for(int(np.count_nonzero(counts)))
-    added = np.array([candidates.boost(counts, folds != fold, rounds, seed=fold) for fold in range(_FOLDS)])
+    folds = _folds(len(counts), _FOLDS)
+    added = candidates.boost(counts, folds != np.arange(_FOLDS)[:, None], rounds)
     fold_scores = (added.astype(np.float32) @ candidates.risky).astype(float)
     held_out = (fold_scores - fold_scores.mean(axis=1, keepdims=True))[folds, np.arange(len(folds))]
 
@@ -163,6 +159,11 @@ def _learn_default(
         for index in (np.flatnonzero(halves) if halves.any() else [0])
     ]
     return _Learned(stumps, fold_scores.mean(axis=0) - halves.sum(), held_out)
+
+
+def _folds(days: int, count: int) -> NDArray[np.int64]:
+    """Deal out whole weeks where there are enough, so that one storm is not on both sides."""
+    return np.arange(days) // np.clip(days // 50, 1, 7) % count
 
 
 def _calibration_slope(scores: Floats, faults: Flags) -> float:

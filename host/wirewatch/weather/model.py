@@ -48,7 +48,7 @@ def threshold_for(usual_probabilities: Floats, warnings_per_month: float) -> flo
     """The probability above which so many of the usual days lie, as nearly as ties allow."""
     levels = np.r_[0, np.unique(usual_probabilities), 1]
     thresholds = (levels[:-1] + levels[1:]) / 2
-    shares = (usual_probabilities > thresholds[:, None]).mean(axis=1)
+    shares = 1 - np.searchsorted(np.sort(usual_probabilities), thresholds, "right") / len(usual_probabilities)
     return float(thresholds[np.abs(shares - warnings_per_month / DAYS_PER_MONTH).argmin()])
 
 

@@ -29,18 +29,20 @@ def predict(model: WeatherModel, weather: Weather, warnings_per_month: float | N
     probabilities = cautious_probabilities(model, weather, votes)
     warnings = probabilities > threshold
     pushes = _pushes(model, features, votes)
-    unknown = _unknown_families(model, weather)
-    extreme = _beyond_training(model, weather)
+    caveats = {
+        "unknown": _unknown_families(model, weather),
+        "not trained on": _new_events(model, weather),
+        "beyond any training day": _beyond_training(model, weather),
+    }
 
     reasons = []
     for row, day in enumerate(weather.days.tolist()):
         parts = _causes(weather, pushes, row) if warnings[row] else []
-        if missing := [family for family, days in unknown.items() if days[row]]:
-            parts.append(f"{', '.join(missing)} unknown")
         if day in weather.unread:
             parts.append(f"not understood: {weather.unread[day]}")
-        if beyond := [family for family, days in extreme.items() if days[row]]:
-            parts.append(f"{', '.join(beyond)} beyond any training day")
+        for caveat, subjects in caveats.items():
+            if today := [subject for subject, days in subjects.items() if days[row]]:
+                parts.append(f"{caveat}: {', '.join(today)}")
         if warnings[row] and not model.beats_baseline:
             parts.append("unproven model")
         reasons.append("; ".join(parts))
@@ -55,16 +57,21 @@ def predict(model: WeatherModel, weather: Weather, warnings_per_month: float | N
 
 
 def cautious_probabilities(model: WeatherModel, weather: Weather, votes: Floats) -> Floats:
-    """A day whose rain, wind or temperature is unknown is never safer than the average day."""
+    """A day with unknown weather, or an event new to the model, is never safer than the average day."""
     probabilities = model.probabilities(votes)
-    for unknown in _unknown_families(model, weather).values():
-        probabilities[unknown] = probabilities[unknown].clip(model.base_rate)
-    return probabilities
+    unread = np.isin(weather.days, np.array(list(weather.unread), "datetime64[D]"))
+    doubts = [unread, *_unknown_families(model, weather).values(), *_new_events(model, weather).values()]
+    return np.where(np.any(doubts, axis=0), probabilities.clip(model.base_rate), probabilities)
 
 
 def _unknown_families(model: WeatherModel, weather: Weather) -> dict[str, Flags]:
     trained = {family: [n for n in names if n in model.climate.spans] for family, names in FAMILIES.items()}
     return {family: ~weather.knows(names) for family, names in trained.items() if names}
+
+
+def _new_events(model: WeatherModel, weather: Weather) -> dict[str, Flags]:
+    seen = {name for name, span in model.climate.spans.items() if span.highest > 0}
+    return {event.replace("_", " "): weather.first(event) > 0 for event in EVENTS if event not in seen}
 
 
 def _check_enough(model: WeatherModel, weather: Weather) -> None:
@@ -109,7 +116,12 @@ def _causes(weather: Weather, pushes: dict[str, Floats], row: int) -> list[str]:
 
 def _describe(weather: Weather, topic: str, row: int) -> str:
     if topic.startswith("earlier "):
-        return f"{_describe(weather, topic.removeprefix('earlier '), row - 1)} the day before"
+        topic = topic.removeprefix("earlier ")
+        daily = weather.first(*FAMILIES[topic])
+        both_given = row > 1 and weather.days[row - 2] == weather.days[row] - 2
+        if topic != "temperature" and both_given and daily[row - 2] > daily[row - 1]:
+            return f"{_describe(weather, topic, row - 2)} two days before"
+        return f"{_describe(weather, topic, row - 1)} the day before"
     known = {name: values[row] for name, values in weather.values.items() if not np.isnan(values[row])}
     given = [name for name in FAMILIES.get(topic, ()) if name in known]
     match topic:

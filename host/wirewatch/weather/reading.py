@@ -15,7 +15,7 @@ import polars as pl
 
 from wirewatch.errors import InputError
 from wirewatch.tables import Column, Kind, TableOptions, read_table
-from wirewatch.tables.cells import read_cells
+from wirewatch.tables.cells import Cells, read_cells
 from wirewatch.tables.columns import match_headers, squash
 from wirewatch.weather import words
 from wirewatch.weather.grades import Floats
@@ -31,7 +31,7 @@ _TIME_ALIASES = (
     "时间", "日期", "故障时间", "故障日期", "发生时间", "跳闸时间",
 )  # fmt: skip
 _FAULTS = (
-    Column("time", Kind.DATE, aliases=_TIME_ALIASES),
+    Column("time", Kind.LOCAL_TIME, aliases=_TIME_ALIASES),
     Column("cause", Kind.TEXT, required=False, aliases=("原因", "故障原因")),
     Column("line", Kind.TEXT, required=False, aliases=_LINE_ALIASES),
 )
@@ -96,7 +96,14 @@ def read_faults(
     for first, last in covers:
         if first > last:
             raise InputError(f"--covers {first} {last} ends before it starts")
-    days = frame["time"].to_numpy()
+    # A day can have two faults, but the very same row with its time of day is one fault exported twice.
+    repeated = ~frame.select(
+        pl.struct(pl.all()).is_first_distinct() | (pl.col("time").dt.time() == pl.time(0))
+    ).to_series()
+    if repeated.any() and _peek(Path(path), _FAULTS[0], options or TableOptions()).rows.is_duplicated().any():
+        log.warning("%s: skipped %d repeated rows", path, repeated.sum())
+        frame = frame.filter(~repeated)
+    days = frame["time"].dt.date().to_numpy()
     lines = frame["line"].fill_null("").to_list() if "line" in frame else [""] * len(days)
     return FaultLog(days, np.array(lines), list(covers) or evident_periods(days))
 
@@ -112,18 +119,21 @@ def read_lines(path: Path | str, options: TableOptions | None = None) -> dict[st
     return lengths_km
 
 
-def _find_columns(path: Path, options: TableOptions) -> dict[str, str]:
-    """Our name -> the file's header. The user's choice comes first, then our own names, then guesses."""
+def _peek(path: Path, key: Column, options: TableOptions) -> Cells:
+    """All the cells as text, below the row that names `key` and the most weather."""
 
     def score(row: Sequence[str]) -> tuple[int, int]:
-        return len(match_headers(row, [_DATE], options)), sum(
-            bool(column_name(cell[:200], [])) for cell in row
-        )
+        return len(match_headers(row, [key], options)), sum(bool(column_name(cell[:200], [])) for cell in row)
 
     try:
-        cells = read_cells(path, score, options)
+        return read_cells(path, score, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _find_columns(path: Path, options: TableOptions) -> dict[str, str]:
+    """Our name -> the file's header. The user's choice comes first, then our own names, then guesses."""
+    cells = _peek(path, _DATE, options)
     dates = [match.index for match in match_headers(cells.headers, [_DATE], options).get("date", [])]
     others = {
         i: header.strip() for i, header in enumerate(cells.headers) if squash(header) and i not in dates
@@ -202,7 +212,9 @@ def _worded(frame: pl.DataFrame) -> list[tuple[pl.Series, Callable[[str], dict[s
     ]
     for name, parse in _PARSERS.items():
         if halves := [half for half in (f"{name}_day", f"{name}_night") if half in frame]:
-            worded.append((frame.select(pl.concat_str(halves, separator="/")).to_series(), parse))
+            worded.append(
+                (frame.select(pl.concat_str(pl.col(halves).fill_null(""), separator="/")).to_series(), parse)
+            )
         if name in frame:
             worded.append((frame[name], parse))
     return worded

@@ -50,8 +50,9 @@ def train(
     counts = faults.counts(weather.days[rows])
     if len(rows) < FEWEST_DAYS:
         raise InputError(
-            f"the weather and the fault log overlap on only {len(rows)} days, and training needs {FEWEST_DAYS}. "
-            "A log is taken to run from its first fault to its last; if it covers more, say so with --covers."
+            f"the weather and the fault log overlap on only {len(rows)} days, and training needs "
+            f"{FEWEST_DAYS}. A log is taken to run from its first fault to its last; if it covers more, "
+            "say so with --covers."
         )
     if counts.all():
         raise InputError("every day has a fault; give the weather of the days without one too")

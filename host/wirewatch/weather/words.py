@@ -3,6 +3,7 @@
 Each parser turns one cell into quantities, and raises UnknownWordError unless it understands all of it.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable
@@ -100,8 +101,6 @@ def parse_wind(cell: str) -> dict[str, float]:
     gusts_ms = [_speed_ms(gust) for gust in re.findall("阵风([^/转]+)", text)]
     # What 东北风转北风3级 leaves of its two directions is a separator with nothing before it.
     text = re.sub("阵风[^/转]+", "", text).strip("~转").replace("/转", "/").replace("/~", "/")
-    if not text.strip("/"):
-        return {}
     day_ms, night_ms = _day_and_night(text, r"转|(?<=[级风])~|(?<=-\d)~", _speed_ms)
     return {"wind_day_ms": day_ms, "wind_night_ms": night_ms} | (
         {"gust_max_ms": max(gusts_ms)} if gusts_ms else {}
@@ -147,7 +146,10 @@ def _day_and_night(text: str, change: str, read: Callable[[str], float]) -> tupl
     halves = text.split("/") if "/" in text else re.split(change, text, maxsplit=1)
     if len(halves) > 2:
         raise UnknownWordError(text)
-    worst = [max(read(period) for period in re.split(change, half)) for half in halves]
+    worst = [
+        math.nan if says_nothing(half) else max(read(period) for period in re.split(change, half))
+        for half in halves
+    ]
     return worst[0], worst[-1]
 
 
