@@ -221,17 +221,22 @@ def step(network: "Words", state: "Words", inputs: "Words", outputs: "Words") ->
     kalman_step(_saturate(inputs[BASE] + bend, LENGTH_MAX), network[CARRY_OFFSET], state, inputs, outputs)
 
 
-def check_network(words: "Words") -> None:
-    """Raise FormatError unless `words` is a network that `step` and the gateware can run."""
-    if len(words) != NETWORK_SIZE:
-        raise FormatError(f"a network has {NETWORK_SIZE} words, not {len(words)}")
+def check_fields(words: "Words", fields: "Sequence[tuple[str, int, int, int]]") -> None:
+    """Raise FormatError if a word lies outside its field's range. Fields are laid out like NETWORK_FIELDS."""
     start = 0
-    for name, lowest, highest, count in NETWORK_FIELDS:
+    for name, lowest, highest, count in fields:
         for index in range(count):
             word = words[start + index]
             if not lowest <= word <= highest:
                 raise FormatError(f"{name} {index} must be from {lowest} to {highest}, not {word}")
         start += count
+
+
+def check_network(words: "Words") -> None:
+    """Raise FormatError unless `words` is a network that `step` and the gateware can run."""
+    if len(words) != NETWORK_SIZE:
+        raise FormatError(f"a network has {NETWORK_SIZE} words, not {len(words)}")
+    check_fields(words, NETWORK_FIELDS)
 
 
 def pack_network(

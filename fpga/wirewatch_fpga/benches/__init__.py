@@ -1,0 +1,1 @@
+"""cocotb benches. They run inside the simulator, started by wirewatch_fpga.simulator."""

@@ -1,0 +1,49 @@
+"""A formal proof that every update ends within its cycle bound."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.back import rtlil
+from amaranth.lib import wiring
+from amaranth.lib.wiring import Out
+
+from wirewatch_fpga.datapath import CYCLE_BOUND, Datapath
+from wirewatch_fpga.errors import GatewareError
+from wirewatch_fpga.toolchain import run_tool
+
+
+class _Stopwatch(wiring.Component):
+    """The datapath with all its inputs left free. `late` rises if it is busy `bound` cycles after a start."""
+
+    def __init__(self, bound: int) -> None:
+        self._bound = bound
+        self._datapath = Datapath()
+        ports = {
+            name: port for name, port in self._datapath.signature.members.items() if port.flow == wiring.In
+        }
+        super().__init__({**ports, "late": Out(1)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.datapath = datapath = self._datapath
+        wiring.connect(m, wiring.flipped(self.load), datapath.load)
+        m.d.comb += [getattr(datapath, name).eq(getattr(self, name)) for name in ("start", "state", "inputs")]
+        elapsed = Signal(range(self._bound + 1), init=1)
+        m.d.sync += elapsed.eq(Mux(datapath.busy, elapsed + 1, 1))
+        m.d.comb += self.late.eq(datapath.busy & (elapsed >= self._bound))
+        return m
+
+
+def prove_cycle_bound(bound: int = CYCLE_BOUND) -> None:
+    """By temporal induction in Yosys's SAT solver: for all time, and for any inputs, resets and network."""
+    script = (
+        "read_rtlil design.il; hierarchy -top top; proc; flatten; opt -fast; "
+        f"sat -tempinduct -set-init-zero -prove late 0 -initsteps {bound} -maxsteps {2 * bound}"
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        (Path(scratch) / "design.il").write_text(rtlil.convert(_Stopwatch(bound), emit_src=False))
+        log = run_tool("yosys", Path(scratch), "-p", script)
+    if "Induction step proven: SUCCESS!" not in log:
+        raise GatewareError(f"cannot prove that every update ends within {bound} cycles")
