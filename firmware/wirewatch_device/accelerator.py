@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from wirewatch_core.step import Words
 
     class ConfigurationBus(Protocol):
-        def write(self, data: "bytes | memoryview", /) -> object: ...
+        def write(self, data: "bytes | memoryview") -> object: ...
 
 
 # Values of Accelerator.status. In all but RUNNING, the MCU does the arithmetic.
