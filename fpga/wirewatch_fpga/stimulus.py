@@ -1,11 +1,13 @@
 """What the benches feed the gateware: runs of updates, recorded from a filter or made up."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
 from wirewatch_core import step as core
+from wirewatch_core.filter import Filter
+from wirewatch_core.parameters import Parameters
 
 Update = tuple[Sequence[int] | None, Sequence[int]]  # a state to restore first, if any, and the inputs
 
@@ -17,6 +19,20 @@ class Run(NamedTuple):
 
     network: Sequence[int]
     updates: Sequence[Update]
+
+
+def recorded_run(parameters: Parameters, readings: Iterable[Sequence[int]]) -> Run:
+    """The steps that a device takes on these readings, each of which is the arguments of Filter.update."""
+    updates: list[Update] = []
+
+    def record(network: list[int], state: list[int], inputs: list[int], outputs: list[int]) -> None:
+        updates.append((None if updates else list(state), list(inputs)))
+        core.step(network, state, inputs, outputs)
+
+    device_filter = Filter(parameters, step=record)
+    for reading in readings:
+        device_filter.update(*reading)
+    return Run(list(parameters.network), updates)
 
 
 def random_runs(update_count: int, seed: int | str) -> Iterator[Run]:
