@@ -33,7 +33,7 @@ UNNAMED_DEVICE = "device"
 
 _COLUMNS = (
     Column("time", Kind.TIME, aliases=("timestamp", "datetime", "time_utc", "时间", "采集时间")),
-    replace(DEVICE_COLUMN, required=False, names_series=True),
+    replace(DEVICE_COLUMN, required=False),
     Column(
         "temperature_c",
         Kind.NUMBER,
@@ -56,7 +56,7 @@ _COLUMNS = (
 def blank_readings(count: int) -> np.ndarray:
     """A READING array with every measurement missing."""
     blank = tuple(np.nan if READING[name].kind == "f" else 0 for name in READING.names or ())
-    return np.full(count, np.array(blank, READING))
+    return np.array([blank], READING).repeat(count)
 
 
 def read_readings(path: Path | str, options: TableOptions | None = None) -> dict[str, np.ndarray]:

@@ -13,7 +13,11 @@ from wirewatch.tables import Column, Kind, TableOptions, read_table
 COPPER_EXPANSION_PER_K = 17e-6
 
 DEVICE_COLUMN = Column(
-    "device", Kind.TEXT, aliases=("device_id", "device_name", "设备", "设备编号"), blank_ok=True
+    "device",
+    Kind.TEXT,
+    aliases=("device_id", "device_name", "设备", "设备编号"),
+    blank_ok=True,
+    names_series=True,
 )
 _COLUMNS = (
     DEVICE_COLUMN,
@@ -24,7 +28,7 @@ _COLUMNS = (
     Column("expansion_per_k", Kind.NUMBER, required=False, aliases=("expansion",)),
     Column("max_length_mm", Kind.NUMBER, required=False, unit="mm"),
     Column("line", Kind.TEXT, required=False, aliases=("线路",)),
-    Column("km", Kind.NUMBER, required=False, aliases=("里程",)),
+    Column("km", Kind.NUMBER, required=False, aliases=("chainage", "里程", "公里标"), unit="km"),
     Column("mast", Kind.TEXT, required=False, aliases=("支柱", "支柱号")),
     Column("wire", Kind.TEXT, required=False),
 )

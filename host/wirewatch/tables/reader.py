@@ -18,6 +18,10 @@ from wirewatch.tables.writer import FORMULA_START
 _log = logging.getLogger(__name__)
 
 _NO_VALUE = r"(?i)^(?:[+-]?nan|nat|#?n/?a|n\.a\.|null|none|nil|missing|[-–—/?.]+|\\N|#[a-z/0]+[!?])$"
+_SUMMARY = (
+    r"(?i)^(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|average|mean|合计|总计|小计|平均值?)[:：]?$"
+)
+_NUMBER_OR_DATE = r"^\W*\d(?!/\D)|(?<![\d+-])\d+\D{1,6}\d{2}"
 _DATE = Column("date", Kind.DATE, aliases=("day", "datum", "日期"))
 _EXPECTED = {Kind.NUMBER: "a number", Kind.TIME_OR_NUMBER: "a date or a number like the others"}
 
@@ -61,8 +65,16 @@ class _Table:
         self._kept = ~self._rows.select(pl.all_horizontal(pl.exclude("row").is_null())).to_series()
 
     def typed(self, wanted: Sequence[Column], keep_other: bool) -> pl.DataFrame:
+        if self._cells.encoding in ("gb18030", "cp1252") and not self._options.encoding:
+            _log.warning(
+                "%s: read as %s; if names look wrong, give --encoding", self._path, self._cells.encoding
+            )
         found = self._find(wanted)
         self._skip_repeated_headers(found)
+        self._skip_summaries()
+        # In a log that was copied while it grew, half a number would pass for a sudden movement.
+        if self._cells.cut_short and any(column.kind is Kind.TIME for column in found):
+            self._skip(self._rows["row"] == self._rows["row"][-1], "that the end of the file cuts short")
         units_row = self._take_units_row(found)
         self._join_date_and_time(found)
         if keep_other:
@@ -78,7 +90,7 @@ class _Table:
         series = next((texts[column] for column in texts if column.names_series), None)
         values = {}
         for column, match in found.items():
-            unit = self._unit(column, [match.unit, units_row.get(str(match.index))])
+            unit = self._unit(column, match.unit, units_row.get(str(match.index)))
             values[column] = self._parse(column, texts[column], mark, unit, series)
         self._account_for_gaps(texts, values)
         frame = pl.DataFrame({column.name: cells for column, cells in values.items()}).filter(self._kept)
@@ -119,14 +131,19 @@ class _Table:
                 raise InputError(f"has two columns named {name!r}; rename one")
             names.add(name)
             cells = self._texts(Column(name, Kind.NUMBER), Match(index, None)).drop_nulls().head(1000)
-            readable = max(parse_numbers(cells, mark, None).count() for mark in ".,")
-            kind = Kind.NUMBER if 2 * readable >= cells.len() else Kind.TEXT
-            others[Column(name, kind, required=False)] = Match(index, None)
+            unit = name.rpartition("_")[2] if "_" in name else None
+            kind = Kind.NUMBER if 2 * parse_numbers(cells, ".", unit).count() >= cells.len() else Kind.TEXT
+            others[Column(name, kind, required=False, unit=unit)] = Match(index, None)
         return others
 
     def _skip_repeated_headers(self, found: dict[Column, Match]) -> None:
         same = (pl.col(str(m.index)).eq_missing(self._cells.headers[m.index].strip()) for m in found.values())
         self._skip(self._rows.select(pl.all_horizontal(same)).to_series(), "repeating the header")
+
+    def _skip_summaries(self) -> None:
+        labelled = pl.coalesce(pl.exclude("row")).str.contains(_SUMMARY)
+        summaries = self._rows[self._kept.arg_true().tail(5)].filter(labelled)["row"]
+        self._skip(self._rows["row"].is_in(summaries.to_list()), "of totals or averages")
 
     def _take_units_row(self, found: dict[Column, Match]) -> dict[str, str]:
         """Data loggers put up to two rows of words under the header: units, then how each was sampled."""
@@ -135,7 +152,7 @@ class _Table:
         for position in self._kept.arg_true().head(2):
             row = self._rows.row(position, named=True)
             words = {key: row[key] for key in measured if row[key] and not re.match(_NO_VALUE, row[key])}
-            if not words or any(re.match(r"\W*\d(?!/\D)", word) for word in words.values()):
+            if not words or any(re.search(_NUMBER_OR_DATE, word) for word in words.values()):
                 break
             units = words | units
             self._skip(self._rows["row"] == row["row"], "of units under the header")
@@ -162,18 +179,37 @@ class _Table:
     def _texts(self, column: Column, match: Match) -> pl.Series:
         cells = pl.col(str(match.index))
         if column.kind is Kind.TEXT:
-            cells = cells.str.replace(f"^'({FORMULA_START})", "$1")
+            # Names that look the same must be the same, or one device or mast becomes two.
+            spellings = self._rows.select(cells.drop_nulls().unique()).to_series()
+            tidy = (
+                spellings.str.normalize("NFKC" if column.names_series else "NFC")
+                .str.replace_all("[\u200b\ufeff]", "")
+                .str.replace_all("\u00a0", " ")
+            )
+            if self._cells.separator:
+                tidy = tidy.str.replace(f"^'({FORMULA_START})", "$1")
+            if not tidy.equals(spellings):
+                cells = cells.replace(spellings, tidy)
             return self._rows.select(pl.when(self._kept).then(cells)).to_series()
         return self._rows.select(pl.when(self._kept & ~cells.str.contains(_NO_VALUE)).then(cells)).to_series()
 
-    def _unit(self, column: Column, declared: list[str | None]) -> str | None:
-        if (given := self._options.units.get(column.name)) is None:
-            known = [unit for unit in declared if unit and convertible(unit, column.unit)]
-            # A column that bears our name, such as temperature_c, yields to a units row.
-            return known[-1] if known else column.unit
-        if not convertible(given, column.unit):
-            raise InputError(f"--unit: {column.name} cannot be converted from {given!r}")
-        return given
+    def _unit(self, column: Column, in_header: str | None, in_row: str | None) -> str | None:
+        """The unit of a number column, or whatever the file says about the zone of a time column."""
+        if column.kind is not Kind.NUMBER:
+            return in_header or in_row
+        if given := self._options.units.get(column.name):
+            if not convertible(given, column.unit):
+                raise InputError(f"--unit: {column.name} cannot be converted from {given!r}")
+            return given
+        for unit in (in_row, in_header):
+            if unit and convertible(unit, column.unit):
+                return unit
+        if in_header and column.unit and column.name not in self._options.columns:
+            raise InputError(
+                f"the header gives {column.name} in {in_header!r}, which cannot be converted to "
+                f"{column.unit}. Name the real unit with --unit {column.name}=UNIT"
+            )
+        return column.unit
 
     def _parse(
         self, column: Column, cells: pl.Series, mark: str, unit: str | None, series: pl.Series | None
@@ -189,7 +225,7 @@ class _Table:
             compact_dates = cells.str.contains(r"^(?:19|20)\d\d[01]\d[0-3]\d$").all()
             if 2 * numbers.count() > cells.count() and not compact_dates:
                 return numbers
-        times = parse_clock_times(cells, self._options)
+        times = parse_clock_times(cells, unit, self._options)
         if column.kind is Kind.DATE:
             return local_times(times, self._options).dt.date()
         if column.kind is Kind.LOCAL_TIME:

@@ -1,5 +1,7 @@
 """Dates and times in their everyday spellings. What could mean two moments is refused, not guessed."""
 
+import re
+
 import polars as pl
 
 from wirewatch.errors import InputError
@@ -20,13 +22,19 @@ _SPREADSHEET_EPOCH_DAYS = 25569
 _MICROSECONDS = pl.Datetime("us")
 
 
-def parse_clock_times(cells: pl.Series, options: TableOptions) -> pl.DataFrame:
-    """Return `clock`, each time as written (null if unreadable), and its UTC `offset` where it has one."""
+def parse_clock_times(cells: pl.Series, heading: str | None, options: TableOptions) -> pl.DataFrame:
+    """Return `clock`, each time as written (null if unreadable), and its UTC `offset` where it has one.
+
+    A `heading` such as UTC+8, from the header or the units row, is the offset of the other cells.
+    """
     utc = cells.str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us", strict=False)
     if utc.null_count() == cells.null_count() and utc.dt.year().is_between(*_YEARS).all():
         return pl.DataFrame({"clock": utc}).with_columns(offset=pl.duration(seconds=0))
     spellings = cells.drop_nulls().unique(maintain_order=True)
     parsed = _parse_spellings(spellings, options).with_columns(cell=spellings)
+    if zone := re.search(r"(?i)\b(?:UTC|GMT) ?(?:([+-])(\d\d?):?(\d\d)?)?", heading or ""):
+        minutes = (int(zone[2] or 0) * 60 + int(zone[3] or 0)) * (-1 if zone[1] == "-" else 1)
+        parsed = parsed.with_columns(pl.col("offset").fill_null(pl.duration(minutes=minutes)))
     return cells.to_frame("cell").join(parsed, "cell", how="left", maintain_order="left").drop("cell")
 
 
