@@ -83,7 +83,7 @@ class Database:
                     writer.execute(table.update().values({**rows.one(), "generation": uuid.uuid4().hex}))
                     continue
                 for part in rows.partitions():
-                    writer.execute(table.insert(), part)
+                    writer.execute(table.insert(), [dict(row) for row in part])
                 if "id" in table.c and not _is_sqlite(writer):
                     sequence = sa.func.pg_get_serial_sequence(table.name, "id")
                     writer.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))

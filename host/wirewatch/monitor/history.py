@@ -101,7 +101,8 @@ class History:
                 recent = _between(_journal(connection, site_id), start_s, end_s)
                 from_s = min(_hour(start_s + HOUR_S - 1), end_s)
                 until_s = max(from_s, _hour(int(recent["time_s"].min(initial=end_s))))
-                parts = [tuple(connection.execute(_TOTALS, _span(site_id, from_s, until_s)).one())]
+                whole_hours = _span(site_id, from_s, _hour(until_s))
+                parts = [tuple(connection.execute(_TOTALS, whole_hours).one())]
                 for edge in ((start_s, from_s), (until_s, end_s)):
                     if edge[0] < edge[1] and len(stored := _with_merged(connection, site_id, recent, *edge)):
                         parts += map(_totals_of_hour, packing.summarise(packing.to_series(stored), HOUR_S))

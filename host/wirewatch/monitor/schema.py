@@ -183,6 +183,7 @@ models = Table(
     Column("warnings", JSON, nullable=False),
     Column("block", LargeBinary, nullable=False),
     Column("model", Text, nullable=False),
+    sqlite_autoincrement=True,  # so that a page left open cannot ship another model under an old number
 )
 
 shipments = Table(

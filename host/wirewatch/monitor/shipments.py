@@ -39,7 +39,7 @@ class Shipments:
             raise InputError(f"the trial must last from 0 to {_MAX_TRIAL_S // DAY_S} days")
         now_s = self._database.now_s()
         with self._database.operation() as connection:
-            targets = {}
+            targets: dict[int, int | None] = {}
             for model_id in dict.fromkeys(model_ids):
                 site_id = connection.scalar(sa.select(models.c.site_id).where(has_id(models.c.id, model_id)))
                 if site_id is None:

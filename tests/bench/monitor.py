@@ -1,0 +1,220 @@
+"""Speed, disk and memory of `wirewatch monitor`, with 2,000 trained sites that each hold a TLS connection.
+
+The monitor, its broker and this publisher share the machine. A rate counts the time from the first
+publication until every reading is evaluated, committed and merged into its hourly block.
+"""
+
+import argparse
+import os
+import resource
+import socket
+import ssl
+import statistics
+import struct
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+import sqlalchemy as sa
+
+from tests.host.monitor.rig import BY, DAY_S, as_batch, as_json
+from tests.host.monitor.servers import MonitorProcess, Postgres, eventually
+from wirewatch.monitor import schema
+from wirewatch.monitor.depot import Depot
+from wirewatch.monitor.service import Monitor
+from wirewatch.sites import Site
+from wirewatch.training import train
+from wirewatch.web.accounts import Accounts
+from wirewatch_sim.line.line import simulate
+from wirewatch_sim.line.scenario import Scenario
+
+# Name, how each message is written, readings in each, and messages a device: enough for one merge.
+LOADS = [
+    ("single JSON readings", lambda readings, _version: as_json(readings)[1:-1].encode(), 1, 120),
+    ("device batches of 10", lambda readings, version: as_batch(readings, version=version), 10, 48),
+    ("JSON lists of 120", lambda readings, _version: as_json(readings).encode(), 120, 4),
+]
+
+
+class Publisher:
+    """Just enough MQTT to publish at QoS 1. A client library would cost more than the monitor does."""
+
+    def __init__(self, enrolment, context):
+        self._topic = _text(f"wirewatch/{enrolment.device}/readings")
+        self._sent = 0
+        self.socket = context.wrap_socket(
+            socket.create_connection(("127.0.0.1", enrolment.port)), server_hostname="localhost"
+        )
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        login = b"".join(map(_text, (enrolment.device, enrolment.username, enrolment.password)))
+        self._send(0x10, _text("MQTT") + b"\x04\xc2\0\0" + login)
+        assert self.socket.recv(4) == b"\x20\x02\0\0"
+
+    def publish(self, payload):
+        self._sent += 1
+        self._send(0x32, self._topic + struct.pack(">H", self._sent) + payload)
+
+    def _send(self, kind, body):
+        header, size = bytearray([kind]), len(body)
+        while size > 127:
+            header.append(size & 127 | 128)
+            size >>= 7
+        self.socket.sendall(header + bytes([size]) + body)
+
+
+def _text(text):
+    return struct.pack(">H", len(text)) + text.encode()
+
+
+def prepare(depot, count):
+    """Give every site a trained model, and one more site a year of readings. Return what is left to send."""
+    line = simulate(
+        Scenario(seed=1, devices=1, sheltered=True, training_days=7, watch_days=7, faults=(), glitches=False)
+    )
+    (site,), (healthy,), (watch,) = line.sites.values(), line.healthy().values(), line.watch().values()
+    model = train({site.device: healthy}, line.sites).models[site.device]
+    names = [f"d{number:04}" for number in range(count)]
+    described = {
+        name: Site(**vars(site) | {"device": name, "line": f"Line {number // 100}", "km": number % 100 * 0.7})
+        for number, name in enumerate(names)
+    }
+    depot.sites.import_(described, by=BY)
+    depot.shipments.ship(depot.models.add(dict.fromkeys(names, model), by=BY), by=BY)
+    year = np.resize(np.concatenate([healthy, watch]), 365 * 2880)
+    year["time_s"] = depot.now_s() - 30 * np.arange(len(year), 0, -1)
+    depot.sites.import_({"year": Site(**vars(site) | {"device": "year"})}, by=BY)
+    before = size_bytes(depot)
+    with Monitor(depot, None) as monitor:
+        for month in np.array_split(year, 12):
+            monitor.preload({"year": month})
+    show(
+        "disk, one site's year",
+        f"{(size_bytes(depot) - before) / len(year):.1f} bytes a reading",
+        "60 or less",
+    )
+    watch["time_s"] += (depot.now_s() - watch["time_s"][0]) // DAY_S * DAY_S - DAY_S
+    return names, model.version, watch, len(year)
+
+
+def size_bytes(depot):
+    with depot.database.reading() as connection:
+        if connection.dialect.name == "postgresql":
+            return connection.exec_driver_sql("SELECT pg_database_size(current_database())").scalar()
+        pages, size = (
+            connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("page_count", "page_size")
+        )
+        return pages * size
+
+
+def is_merged(depot, time_s, count):
+    done = sa.select(sa.func.count()).where(schema.checkpoints.c.time_s == time_s)
+    with depot.database.reading() as connection:
+        time.sleep(0.2)
+        return connection.scalar(done) >= count
+
+
+def median_ms(pages, path, **query):
+    times_s = []
+    for _ in range(7):
+        start = time.perf_counter()
+        pages.get(path, params=query).raise_for_status()
+        times_s.append(time.perf_counter() - start)
+    return f"{1000 * statistics.median(times_s):.0f} ms"
+
+
+def show(measure, result, target=""):
+    print(f"{measure:42}{result:66}{target}", flush=True)
+
+
+def run(folder, database, count, rounds):
+    with ExitStack() as stack:
+        depot = stack.enter_context(Depot(folder, database, create=True))
+        names, version, readings, total = prepare(depot, count)
+        for name in names:
+            depot.devices.enrol(name, by=BY)
+        monitor = stack.enter_context(MonitorProcess(folder))
+        process = psutil.Process(monitor.process.pid)
+        enrolments = [depot.devices.enrol(name, by=BY) for name in names]
+        context = ssl.create_default_context(cadata=enrolments[0].ca_pem)
+        publishers = [Publisher(enrolment, context) for enrolment in enrolments]
+        memory_mb = []
+        for title, write, size, messages in LOADS * rounds:
+            parts, readings = np.split(readings[: size * messages], messages), readings[size * messages :]
+            payloads = [write(part, version) for part in parts]
+            start, start_cpu_s = time.perf_counter(), sum(process.cpu_times()[:2])
+            for payload in payloads:
+                for publisher in publishers:
+                    publisher.publish(payload)
+            eventually(lambda last_s=int(parts[-1]["time_s"][-1]): is_merged(depot, last_s, count), 900)
+            spans_s = time.perf_counter() - start, sum(process.cpu_times()[:2]) - start_cpu_s
+            rate, cpu_rate = (count * messages * size / span_s for span_s in spans_s)
+            show(
+                title,
+                f"{rate:,.0f} readings/s ({cpu_rate:,.0f} per second of the monitor's CPU)",
+                "3,000" if size == 1 else "30,000",
+            )
+            total += count * messages * size
+            memory_mb.append(process.memory_info().rss / 1e6)
+        assert sum(found.readings for found in depot.history.coverage(0, 2**32).values()) == total
+
+        accounts = Accounts(folder)
+        accounts.add_user(BY, "viewer")
+        headers = {"Authorization": f"Bearer {accounts.create_token(BY, 'benchmark')}"}
+        pages = stack.enter_context(
+            httpx.Client(base_url=monitor.url, headers=headers, trust_env=False, timeout=60)
+        )
+        show(f"overview page, {count:,} sites", median_ms(pages, "/"), "300 ms")
+        year_id = depot.sites.of_device("year").id
+        show(
+            "a site's year, as JSON",
+            median_ms(pages, f"/api/v1/sites/{year_id}/series", span_s=365 * DAY_S),
+            "300 ms",
+        )
+        snapped = readings[:4].copy()
+        snapped["displacement_mm"] += 1500
+        delays_s = []
+        for name, publisher in zip(names[:5], publishers, strict=False):
+            start = time.perf_counter()
+            publisher.publish(as_json(snapped).encode())
+            site_id = depot.sites.of_device(name).id
+            eventually(lambda site_id=site_id: "break" in pages.get(f"/api/v1/sites/{site_id}").text)
+            pages.get("/")
+            delays_s.append(time.perf_counter() - start)
+        show(
+            "break, from publication to a fresh overview",
+            f"{max(delays_s):.2f} s at worst, plus the page's polling",
+            "2 s",
+        )
+        show(
+            "disk, the whole database",
+            f"{size_bytes(depot) / total:.1f} bytes a reading, over {total:,}",
+            "60 or less",
+        )
+        show("monitor's memory after each load", ", ".join(f"{mb:.0f}" for mb in memory_mb) + " MB", "500 MB")
+        (broker,) = process.children()
+        show("broker's memory", f"{broker.memory_info().rss / 1e6:.0f} MB")
+        for publisher in publishers:
+            publisher.socket.close()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="not used: the readings are simulated")
+    parser.add_argument("--sites", type=int, default=2000)
+    parser.add_argument("--rounds", type=int, default=1, help="repeat the loads, to see whether memory grows")
+    parser.add_argument("--postgres", action="store_true")
+    options = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    show(f"{'PostgreSQL' if options.postgres else 'SQLite'}, {os.cpu_count()} cores", "measured", "target")
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        database = stack.enter_context(Postgres(durable=True)).new_database() if options.postgres else None
+        run(folder, database, options.sites, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+import pytest
+
+from tests.host.monitor.rig import BY, Clock
+from tests.host.monitor.servers import Postgres
+from wirewatch.monitor.depot import Depot
+from wirewatch.monitor.service import Monitor
+from wirewatch.monitor.settings import BrokerOptions
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def database_url():
+    """SQLite. A module whose tests must hold on both databases overrides this with `either_database`."""
+    return None
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_database(request):
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+
+
+@pytest.fixture
+def depot(tmp_path, database_url, clock):
+    with Depot(tmp_path / "data", database_url, clock, create=True) as depot:
+        depot.set_policy(by=BY, time_zone="UTC")
+        yield depot
+
+
+@pytest.fixture
+def monitor(depot):
+    with Monitor(depot, BrokerOptions(port=0)) as monitor:
+        yield monitor
+
+
+@pytest.fixture
+def evaluator(depot):
+    """A monitor with no broker."""
+    with Monitor(depot, None) as monitor:
+        yield monitor

@@ -1,0 +1,193 @@
+import numpy as np
+import pytest
+
+from tests.host.monitor.rig import (
+    BY,
+    DAY_S,
+    HOUR_S,
+    NOON_S,
+    add_sites,
+    broken,
+    calm,
+    site,
+    stored_times,
+    trained_model,
+)
+from wirewatch.errors import InputError
+from wirewatch.monitor.records import NotFoundError
+from wirewatch.monitor.service import Monitor
+
+
+@pytest.fixture
+def database_url(either_database):
+    return either_database
+
+
+@pytest.fixture
+def site_id(depot, evaluator):
+    """Site "a", trained and healthy until noon."""
+    (site_id,) = add_sites(depot, "a")
+    depot.shipments.ship(depot.models.add({"a": trained_model()}, by=BY), by=BY)
+    evaluator.preload({"a": calm(NOON_S - DAY_S, NOON_S)})
+    return site_id
+
+
+@pytest.fixture
+def run(evaluator, clock):
+    def run(hours, offset_mm=0, device="a"):
+        clock.now_s += round(hours * HOUR_S)
+        evaluator.preload({device: calm(clock.now_s - round(hours * HOUR_S), clock.now_s, offset_mm)})
+
+    return run
+
+
+def actions(depot, **about):
+    return [event.action for event in reversed(depot.audit.find(**about))]
+
+
+def test_an_alarm_and_its_trail_survive_a_restart(depot, clock):
+    (site_id,) = add_sites(depot, "a")
+    with Monitor(depot, None) as monitor:
+        monitor.preload(
+            {"a": np.concatenate([calm(NOON_S - DAY_S, NOON_S - 600), broken(NOON_S - 600, NOON_S)])}
+        )
+    (alarm,) = depot.alarms.find(open_only=True)
+    comment = "'); DROP TABLE alarms; -- <b>\0"
+    depot.alarms.acknowledge(alarm.id, by="first", comment=comment)
+    depot.alarms.acknowledge(alarm.id, by="second")
+    depot.alarms.shelve(alarm.id, NOON_S + DAY_S, by=BY)
+    depot.alarms.close(alarm.id, "a tree", by=BY)
+    with Monitor(depot, None) as monitor:
+        assert monitor.view(site_id).state == "alarm"  # closing does not mend the wire
+        clock.now_s += 6 * HOUR_S
+        monitor.preload({"a": calm(NOON_S, clock.now_s)})
+        assert (monitor.view(site_id).state, monitor.view(site_id).alarms) == ("learning", [])
+    alarm = depot.alarms.get(alarm.id)
+    assert (alarm.urgent, alarm.acknowledged_by, alarm.cause) == (True, "first", "a tree")
+    trail = [action for action in actions(depot, alarm_id=alarm.id) if action not in ("renamed", "worsened")]
+    assert trail == ["raised", "acknowledged", "acknowledged", "shelved", "closed", "cleared"]
+    assert comment[:-1] + "?" in [event.detail for event in depot.audit.find(alarm_id=alarm.id)]
+
+
+def test_a_cleared_alarm_stays_open_until_its_cause_is_given(depot, site_id, run):
+    run(2, 90)
+    run(6)
+    (alarm,) = depot.alarms.find(open_only=True)
+    assert (alarm.kind, alarm.cleared_s is None) == ("aging", False)
+    with pytest.raises(InputError, match="give a cause"):
+        depot.alarms.close(alarm.id, " ", by=BY)
+    depot.alarms.close(alarm.id, "a slipped clamp", by=BY)
+    assert depot.alarms.find(open_only=True) == []
+    with pytest.raises(InputError, match="already closed"):
+        depot.alarms.shelve(alarm.id, NOON_S + 2 * DAY_S, by=BY)
+
+
+def test_silence_never_shows_as_healthy(depot, evaluator, site_id, run, clock):
+    (unheard,) = add_sites(depot, "unheard")
+    evaluator.catch_up()
+    assert [view.state for view in evaluator.overview()] == ["healthy", "silent"]
+    clock.now_s += 21 * 60
+    assert evaluator.view(site_id).state == "silent"
+    evaluator.preload({"a": calm(NOON_S - 60, NOON_S)})  # a logger stuck on its last readings
+    assert {(alarm.site_id, alarm.kind) for alarm in depot.alarms.find()} == {
+        (site_id, "offline"),
+        (unheard, "offline"),
+    }
+    run(0.1)
+    assert evaluator.view(site_id).state == "healthy"
+    assert [alarm.cause for alarm in depot.alarms.find(site_id)] == ["reporting again"]
+
+
+def test_a_device_that_is_sending_an_old_backlog_is_not_offline(depot, evaluator, site_id, clock):
+    clock.now_s += 3 * DAY_S
+    evaluator.catch_up()
+    for start_s in range(NOON_S, NOON_S + 3 * HOUR_S, HOUR_S):
+        evaluator.preload({"a": calm(start_s, start_s + HOUR_S)})
+    assert [(alarm.kind, alarm.cleared_s is None) for alarm in depot.alarms.find()] == [("offline", False)]
+
+
+@pytest.mark.parametrize("ending", ["ended", "expired"])
+def test_retensioning_ends_in_a_new_baseline_that_keeps_the_creep(depot, evaluator, site_id, run, ending):
+    run(6, 90)
+    creep_mm = evaluator.view(site_id).status.total_creep_mm
+    assert creep_mm > 40
+    depot.sites.start_work(site_id, NOON_S + (8 if ending == "expired" else 20) * HOUR_S, True, by=BY)
+    run(1, -300)
+    assert evaluator.view(site_id).state == "work"
+    run(1, -100)
+    if ending == "ended":
+        depot.sites.end_work(site_id, by=BY)
+    run(6, -100)
+    view = evaluator.view(site_id)
+    assert (view.state, view.record.baseline_s) == ("healthy", NOON_S + 8 * HOUR_S)
+    assert view.status.total_creep_mm == pytest.approx(creep_mm, abs=25)
+    assert {f"work {ending}", "new baseline"} <= set(actions(depot, site_id=site_id))
+    run(2, 0)
+    assert evaluator.view(site_id).state == "alarm"
+
+
+def test_other_work_takes_no_baseline(depot, evaluator, site_id, run):
+    depot.sites.start_work(site_id, NOON_S + HOUR_S, False, by=BY)
+    run(3, 90)
+    assert evaluator.view(site_id).state == "alarm"
+
+
+def test_accepted_creep_clears_the_alarm_and_stays_in_the_total(depot, evaluator, site_id, run):
+    run(6, 90)
+    creep_mm = evaluator.view(site_id).status.total_creep_mm
+    depot.sites.accept_creep(site_id, by=BY, comment="new wire")
+    evaluator.catch_up()
+    assert evaluator.view(site_id).state == "healthy"
+    run(6, 90)
+    view = evaluator.view(site_id)
+    assert (view.state, len(depot.alarms.find())) == ("healthy", 1)
+    assert view.status.total_creep_mm == pytest.approx(creep_mm, abs=25)
+
+
+def test_a_new_device_keeps_the_history_and_raises_no_alarm(depot, evaluator, site_id, run):
+    depot.sites.replace_device(site_id, "b", by=BY)
+    run(6, 250, device="b")
+    assert stored_times(depot, site_id) == list(range(NOON_S - DAY_S, NOON_S + 6 * HOUR_S, 30))
+    assert (evaluator.view(site_id).state, depot.alarms.find()) == ("healthy", [])
+    with pytest.raises(InputError, match="a was replaced by b"):
+        depot.sites.import_({"c": site("c"), "a": site("a")}, by=BY)
+    assert [record.site.device for record in depot.sites.all()] == ["b"]
+
+
+def test_a_retired_site_keeps_its_history_and_can_come_back(depot, evaluator, site_id, run):
+    run(2, 90)
+    depot.sites.retire(site_id, by=BY)
+    evaluator.catch_up()
+    assert (evaluator.overview(), depot.alarms.find(open_only=True)) == ([], [])
+    assert add_sites(depot, "a") == [site_id]
+    run(2)
+    run(1, 1500)
+    assert [alarm.kind for alarm in depot.alarms.find()] == ["break", "aging"]
+    assert len(stored_times(depot, site_id)) == 29 * 120
+
+
+def test_training_leaves_out_faults_and_compares_with_the_running_model(depot, site_id, run):
+    add_sites(depot, "empty")
+    run(12)
+    run(3, 90)
+    run(12)
+    readings = depot.models.healthy_readings(site_id)
+    assert len(readings) > 36 * 120
+    assert abs(readings["displacement_mm"] - site("a").length_mm(readings["temperature_c"])).max() < 2
+    assert list(depot.models.train(by=BY)) == ["empty"]
+    (candidate,) = depot.models.candidates()
+    assert max(candidate.error_mm, candidate.running_error_mm) < 3
+    assert depot.models.running(site_id).version == trained_model().version
+
+
+@pytest.mark.parametrize("number", [0, 99, -1, 10**30])
+def test_unknown_numbers_are_named(depot, number):
+    for get in (
+        depot.sites.get,
+        depot.alarms.get,
+        depot.shipments.get,
+        depot.models.get,
+        depot.channels.test,
+    ):
+        with pytest.raises(NotFoundError, match=str(number)):
+            get(number)
