@@ -21,7 +21,7 @@ _WEATHER = (
 _LIFE = (
     Column("asset", Kind.TEXT),
     *(Column(name, Kind.NUMBER) for name in ("rul", "rul_low", "rul_high")),
-    *(Column(name, Kind.TEXT, required=False) for name in ("drivers", "unusual")),
+    *(Column(name, Kind.TEXT, required=False) for name in ("inspected", "drivers", "unusual")),
 )
 
 

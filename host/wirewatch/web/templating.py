@@ -20,5 +20,5 @@ environment.filters.update(
     sentence=wording.sentence,
     version=wording.version,
 )
-environment.tests.update(shelved=fleet.is_shelved)
+environment.tests.update(overdue=fleet.is_overdue, shelved=fleet.is_shelved)
 environment.globals.update(STATE_NAMES=wording.STATE_NAMES)

@@ -45,15 +45,8 @@ def list_alarms(
 @router.post("/alarms/acknowledge")
 def acknowledge_several(depot: DepotOfApp, user: Operator, body: Several) -> Done:
     """Acknowledge several alarms, as after a network outage. Those already handled are left as they are."""
-    wanted = set(body.ids)
-    ids = [
-        alarm.id
-        for alarm in depot.alarms.find(open_only=True)
-        if alarm.id in wanted and alarm.acknowledged_s is None and alarm.closed_s is None
-    ]
-    for alarm_id in ids:
-        depot.alarms.acknowledge(alarm_id, by=user.name, comment=body.comment)
-    return Done(message=f"Acknowledged {counted(len(ids), 'alarm')}.")
+    count = depot.alarms.acknowledge_all(body.ids, by=user.name, comment=body.comment)
+    return Done(message=f"Acknowledged {counted(count, 'alarm')}.")
 
 
 @router.get("/alarms/{alarm_id}", response_model=Alarm)

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +11,9 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from wirewatch.errors import InputError
+from wirewatch.monitor.export import frames
+from wirewatch.monitor.packing import END_OF_TIME_S
 from wirewatch.monitor.records import NotFoundError, State
-from wirewatch.readings import readings_frame
 from wirewatch.sites import Site, read_sites
 from wirewatch.tables import csv_text
 from wirewatch.web import fleet
@@ -154,18 +154,12 @@ def get_readings(
     depot: DepotOfApp, site_id: int, start: Time | None = None, end: Time | None = None
 ) -> Response:
     """Download a site's stored readings as CSV: all of them, or those from `start` until before `end`."""
-    device = depot.sites.get(site_id).site.device
-    first_s, last_s = depot.history.span(site_id) or (0, 0)
-    start_s = max(first_s, optional_seconds(start, depot) or 0)
-    end_s = last_s if end is None else min(last_s, seconds(end, depot))
-
-    def parts() -> Iterator[str]:
-        for part_s in range(start_s, max(end_s, start_s + 1), 14 * _DAY_S):
-            stored = depot.history.readings(site_id, part_s, min(part_s + 14 * _DAY_S, end_s))
-            yield csv_text(readings_frame({device: stored}), header=part_s == start_s)
-
+    start_s = optional_seconds(start, depot) or 0
+    end_s = END_OF_TIME_S if end is None else seconds(end, depot)
+    parts = enumerate(frames(depot, [depot.sites.get(site_id)], start_s, end_s))
+    texts = (csv_text(frame, header=number == 0) for number, frame in parts)
     headers = {"Content-Disposition": f'attachment; filename="site-{site_id}-readings.csv"'}
-    return StreamingResponse(parts(), media_type="text/csv", headers=headers)
+    return StreamingResponse(texts, media_type="text/csv", headers=headers)
 
 
 @router.post("/{site_id}/work")
