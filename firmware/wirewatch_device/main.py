@@ -1,5 +1,6 @@
 """Puts the firmware together. The board's /main.py calls `main`."""
 
+import gc
 import sys
 
 import machine
@@ -18,6 +19,9 @@ from wirewatch_device.queue import ReadingQueue
 from wirewatch_device.sampler import Sampler
 from wirewatch_device.uplink import Uplink
 from wirewatch_device.vitals import Vitals, record_crash
+
+# The collector never moves an object. Collecting often keeps survivors together, and the rest unbroken.
+_COLLECT_EVERY_BYTES = 16_384
 
 
 def load_settings() -> Settings:
@@ -44,6 +48,7 @@ def main() -> "machine.Timer":
 
 
 def _run(settings: Settings, watchdog: "machine.WDT") -> None:
+    gc.threshold(_COLLECT_EVERY_BYTES)
     queue = ReadingQueue()
     newest = queue.newest()
     clock = Clock(max(settings.installed_s, newest[TIME] if newest else 0))

@@ -18,7 +18,9 @@ _RECORD = "<IiiiiiBI"  # a reading, then its parameter version
 _RECORD_BYTES = struct.calcsize(_RECORD)
 SEGMENT_READINGS = 563  # fills four 4 kB blocks
 MAX_SEGMENTS = 48  # 9 days at one reading in 30 s, in 768 kB
-_MAX_RETIMINGS = 64
+_SCAN_READINGS = 32
+_LASTING_FLAGS = COUNT_RESUMED | ZERO_SET
+_MAX_RETIMINGS = 32
 _STATE = layout.QUEUE + "/state.json"
 _NO_SPACE = getattr(errno, "ENOSPC", 28)  # rp2 builds leave this name out
 
@@ -72,11 +74,13 @@ class ReadingQueue:
         """Return up to `limit` readings from `first` on, stopping where the parameters change."""
         readings: list[tuple[int, ...]] = []
         version = 0
-        for sequence, record in enumerate(self._records(first, min(first + limit, self.synced)), first):
+        records = self._records(first, min(first + limit, self.synced))
+        for at in range(0, len(records), _RECORD_BYTES):
+            record = struct.unpack_from(_RECORD, records, at)
             if readings and record[-1] != version:
                 break
             version = record[-1]
-            readings.append(self._corrected(sequence, record))
+            readings.append(self._corrected(first + len(readings), record))
         self._read_up_to = max(self._read_up_to, first + len(readings))
         return Batch(self.stream, first, version, readings, self.dropped, urgent)
 
@@ -84,7 +88,9 @@ class ReadingQueue:
         """The last synced reading, which is kept even after it is confirmed."""
         if not self._segments:
             return None
-        return self._corrected(self.synced - 1, self._records(self.synced - 1, self.synced)[0])
+        return self._corrected(
+            self.synced - 1, struct.unpack(_RECORD, self._records(self.synced - 1, self.synced))
+        )
 
     def confirm(self, stream: int, sequence: int) -> None:
         """Let go of the readings before `sequence`. Late, repeated and foreign replies change nothing."""
@@ -120,9 +126,10 @@ class ReadingQueue:
 
     def _drop_segment(self) -> None:
         end = self._segments[1]
-        for sequence in range(self.oldest, end, 32):
-            for record in self._records(sequence, min(sequence + 32, end)):
-                self._inherited_flags |= record[FLAGS] & (COUNT_RESUMED | ZERO_SET)
+        for sequence in range(self.oldest, end, _SCAN_READINGS):
+            records = self._records(sequence, min(sequence + _SCAN_READINGS, end))
+            for at in range(0, len(records), _RECORD_BYTES):
+                self._inherited_flags |= struct.unpack_from(_RECORD, records, at)[FLAGS] & _LASTING_FLAGS
         os.remove(_path(self._segments.pop(0)))
         self._count_as_dropped(end)
         self._save()
@@ -132,15 +139,14 @@ class ReadingQueue:
             self.dropped += end - self.oldest
             self.oldest = end
 
-    def _records(self, first: int, end: int) -> list[tuple[int, ...]]:
-        records = []
+    def _records(self, first: int, end: int) -> bytes:
+        records = b""
         for segment, segment_end in zip(self._segments, self._segments[1:] + [self.synced]):
             start, stop = max(first, segment), min(end, segment_end)
             if start < stop:
                 with open(_path(segment), "rb") as file:
                     file.seek((start - segment) * _RECORD_BYTES)
-                    for _ in range(stop - start):
-                        records.append(struct.unpack(_RECORD, file.read(_RECORD_BYTES)))
+                    records += file.read((stop - start) * _RECORD_BYTES)
         return records
 
     def _corrected(self, sequence: int, record: tuple[int, ...]) -> tuple[int, ...]:

@@ -22,7 +22,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from wirewatch_device.scheduler import Task, Waiting
 
-_BATCH_READINGS = 100
+_BATCH_READINGS = 80
 _HEALTH_S = 3600
 _CHANGED_HEALTH_S = 900  # a flapping sensor must not use up the data allowance
 _SLACK_S = 2

@@ -37,7 +37,7 @@ class ModemFaults:
     activation_s: int = 2  # how long QIACT takes, up to 150
     chatter: bool = False  # unsolicited lines in the middle of replies
     lost_share: float = 0  # of outputs that lose a stretch of bytes
-    late_s: int = 0  # delay of acknowledgements and incoming messages
+    late_s: float = 0  # delay of acknowledgements and incoming messages
     twice: bool = False  # acknowledgements and incoming messages come again
     network_error_s: int | None = 0  # how wrong the network's time is; None if it gives none
 

@@ -148,7 +148,7 @@ class MqttStack:
         self.drop()
 
     def _acknowledge(self, line: str) -> None:
-        delay_ms = _ROUND_TRIP_MS + self._modem.faults.late_s * 1000
+        delay_ms = _ROUND_TRIP_MS + round(self._modem.faults.late_s * 1000)
         self._modem.announce(line, delay_ms)
         if self._modem.faults.twice:
             self._modem.announce(line, delay_ms + _ROUND_TRIP_MS)

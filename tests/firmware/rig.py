@@ -14,7 +14,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from wirewatch.monitor.credentials import Keys, create_keys
 from wirewatch.tools import find_tool
-from wirewatch_core import replies, topics
+from wirewatch_core import parameters, replies, topics
 from wirewatch_core.batch import TIME, decode_batch
 from wirewatch_core.health import decode_health
 from wirewatch_core.update import encode_update
@@ -179,3 +179,10 @@ class Rig:
 
     def _wire(self, time_s):
         return WireState((time_s - START_S) / 1000 % 60, 55, self.displacement_mm, self.vibration_mm)
+
+
+def parameter_block(number):
+    """A valid block that differs from those of other numbers."""
+    built_in = parameters.default()
+    built_in.settings[parameters.REFERENCE_CC] = number
+    return parameters.encode(built_in.settings, built_in.network)

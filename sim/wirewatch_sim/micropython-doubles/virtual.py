@@ -9,6 +9,7 @@ import os
 import sys
 
 NEVER = 1 << 60
+_MAX_EVENTS = 32
 
 setup = json.loads(os.getenv("WIREWATCH_BOARD"))
 now_ms: int = setup["now_ms"]
@@ -25,7 +26,10 @@ _is_interrupted = False
 
 def tell(*event: object) -> None:
     """Note something for the next exchange."""
-    _events.append(event)
+    if len(_events) < _MAX_EVENTS:
+        _events.append(event)
+    else:
+        ask(*event)
 
 
 def ask(*event: object) -> object:

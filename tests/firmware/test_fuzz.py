@@ -1,0 +1,111 @@
+"""Damaged input may only ever raise the parser's own error. All of this runs in MicroPython."""
+
+import random
+
+import pytest
+
+from tests.firmware.rig import DEVICE, KEY, parameter_block
+from wirewatch_core import replies
+from wirewatch_core.batch import Batch, encode_batch
+from wirewatch_core.health import encode_health
+from wirewatch_core.update import encode_update
+
+BATCH = Batch(
+    5, 70_000, 9, [(1_800_000_000 + 30 * n, 2000, 50, 120_000 + n, 9, 120_000, n % 2) for n in range(5)]
+)
+BLOCK = parameter_block(1)
+
+MUTATE = """
+import binascii, random, struct
+from wirewatch_core import batch, envelope, health, parameters, replies, update
+from wirewatch_core.errors import FormatError
+from wirewatch_core.filter import Filter
+
+random.seed(1)
+
+def mutate(data):
+    for _ in range(random.randint(1, 3)):
+        at = random.randint(0, len(data))
+        noise = bytes(random.choice((0, 0x7F, 0x80, 0xFF, random.getrandbits(8))) for _ in range(random.randint(0, 4)))
+        data = data[:at] + noise + data[at + random.choice((len(noise), len(noise), 0, 9, 900)):]
+    return data
+
+def resealed(message):
+    "Damage under a good checksum, to reach the code behind it."
+    return envelope.wrap(message[:1], mutate(envelope.unwrap(message, message[:1], "", 0)))
+
+def resealed_block(block):
+    body = mutate(block[:-4])
+    return body + struct.pack("<I", binascii.crc32(body))
+
+def run_filter(block):
+    running = Filter(parameters.decode(block))
+    for n in range(2):
+        running.update(1_800_000_000 + 30 * n, 8500 - 12500 * n, 1_000_000 * n, 5000)
+
+refused = 0
+for _ in range({count}):
+    damaged = random.choice({damages})({sample})
+    try:
+        {parse}
+    except FormatError:
+        refused += 1
+print(refused)
+"""
+
+
+@pytest.mark.parametrize(
+    ("sample", "damages", "parse", "count"),
+    [
+        (encode_batch(BATCH), "[mutate, resealed]", "batch.decode_batch(damaged)", 20_000),
+        (replies.encode_confirmation(BATCH), "[mutate, resealed]", "replies.decode_reply(damaged)", 20_000),
+        (encode_health({"token": 1, "fpga": "ok"}), "[mutate]", "health.decode_health(damaged)", 20_000),
+        (
+            encode_update(DEVICE, KEY, 1, BLOCK),
+            "[mutate, resealed]",
+            f"assert update.decode_update('{DEVICE}', {KEY}, damaged) == (1, {BLOCK})",
+            3000,
+        ),
+        (BLOCK, "[mutate, resealed_block]", "run_filter(damaged)", 3000),
+    ],
+    ids=["batch", "reply", "health", "update", "parameter block"],
+)
+def test_damaged_messages(board, sample, damages, parse, count):
+    refused = int(board.execute(MUTATE.format(sample=sample, damages=damages, parse=parse, count=count)))
+    assert count / 2 < refused < count
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_modem_that_garbles_its_answers(rig, seed):
+    draw, modem = random.Random(seed), rig.board.modem
+    emit = modem.emit
+    fragments = [
+        b'"',
+        b",",
+        b"\r\n",
+        b">",
+        b"\xff",
+        b"\0",
+        b"-",
+        b"9" * 30,
+        b"+QMTRECV: ",
+        b"OK",
+        b"x" * 5000,
+    ]
+
+    def garble(data, delay_ms=10):
+        if draw.random() < 0.04:
+            at = draw.randrange(len(data))
+            data = data[:at] + draw.choice([*fragments, draw.randbytes(9)]) + data[at + draw.randrange(9) :]
+        emit(data, delay_ms)
+
+    modem.emit = garble
+    for _ in range(100):
+        modem.mqtt.drop(reason=1)
+        rig.run(100)
+    modem.emit = emit
+    rig.run(3600)
+    rig.assert_all_delivered()
+    assert not modem.mqtt.unverified_logins
+    # Anything but a ModemError is reported under the name of its type.
+    assert not [report for report in rig.monitor.reports if "Error: " in (report["last_error"] or "")]

@@ -1,0 +1,160 @@
+import base64
+import hmac
+import json
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from wirewatch_core import replies
+from wirewatch_core.batch import Batch, decode_batch, encode_batch, is_batch
+from wirewatch_core.envelope import wrap
+from wirewatch_core.errors import FormatError
+from wirewatch_core.health import FIELDS, decode_health, encode_health
+from wirewatch_core.settings import Settings
+from wirewatch_core.units import MISSING
+from wirewatch_core.update import decode_update, encode_update
+
+KEY = bytes(range(32))
+SETTINGS = {
+    "version": 1,
+    "device": "mast-12",
+    "installed_s": 1_800_000_000,
+    "update_key": KEY.hex(),
+    "broker_host": "depot.example",
+    "username": "mast-12",
+    "password": "secret",
+}
+READINGS = [
+    (1_800_000_030, 2134, 55, 120_000, 300, 119_934, 4),
+    (1_800_000_060, MISSING, MISSING, 119_000, 0, 7, 0),
+]
+
+# Written by release 0.1.0. Every later release must read them.
+BATCH_1 = b"B1AAAABQAAAAngxQgG+pCd6RqsIW6A0w7YBPzRDgh4q6GAgATtgICABM8P1wTt0Q5oA+uX"
+STORED_1 = b"S1AAAABQABEXKsE1fr"
+UPDATE_1 = b"P1AAAAA2Jsb2NrbryC0F9iRb9+Xko16xWwIdt1KfAJ+MCyWIw/vk7Q/gQgrzWH"
+HEALTH_1 = b'{"token":7,"signal_dbm":-77,"supply_low":false,"fpga":"ok","version":1}'
+
+DECODERS = {
+    BATCH_1: decode_batch,
+    STORED_1: replies.decode_reply,
+    UPDATE_1: lambda message: decode_update("mast-12", KEY, message),
+}
+
+values = st.integers(MISSING, -MISSING)
+readings = st.tuples(st.integers(0, 2**32 - 1), values, values, values, values, values, st.integers(0, 255))
+
+
+def test_version_1_messages_still_open():
+    assert vars(decode_batch(BATCH_1)) == vars(Batch(5, 70_000, 9, READINGS, dropped=3))
+    assert replies.decode_reply(STORED_1) == (replies.STORED, 5, 70_002)
+    assert decode_update("mast-12", KEY, UPDATE_1) == (3, b"block")
+    health = {"token": 7, "signal_dbm": -77, "supply_low": False, "fpga": "ok"}
+    assert decode_health(HEALTH_1) == dict.fromkeys(FIELDS) | health
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(readings, min_size=1, max_size=25), st.integers(0, 2**31), st.booleans())
+def test_any_readings_survive_the_round_trip(readings, sequence, urgent):
+    batch = Batch(2**32 - 1, sequence, 2**32 - 1, readings, sequence // 2, urgent)
+    message = encode_batch(batch)
+    assert vars(decode_batch(message)) == vars(batch)
+    assert message.isascii()
+    assert is_batch(message)
+
+
+def test_an_upload_in_a_gale_takes_at_most_16_bytes_a_reading():
+    draw = random.Random(1).randrange
+    readings = [
+        (1_800_000_000 + 30 * n, 900 + draw(20), 80, 500_000 + draw(8000), draw(8000), 500_000 + draw(900), 0)
+        for n in range(10)
+    ]
+    assert len(encode_batch(Batch(2**32 - 1, 10_000_000, 2**32 - 1, readings))) <= 160
+
+
+@pytest.mark.parametrize("message", DECODERS)
+def test_every_cut_and_changed_character_is_refused(message):
+    for at in range(len(message)):
+        changed = message[:at] + (b"A" if message[at] > 90 else b"z") + message[at + 1 :]
+        for damaged in (message[:at], changed):
+            with pytest.raises(FormatError):
+                DECODERS[message](damaged)
+
+
+@pytest.mark.parametrize("message", DECODERS)
+def test_a_newer_format_is_named(message):
+    with pytest.raises(FormatError, match="format version 2, but this release reads version 1"):
+        DECODERS[message](message[:1] + b"2" + message[2:])
+
+
+@pytest.mark.parametrize(
+    ("numbers", "cause"),
+    [
+        (b"\0\0", "no reading"),
+        (b"\0\0\0\0", "middle of a reading"),
+        (b"\0\0\x80", "middle of a number"),
+        (b"\x80" * 9, "overlong"),
+        (b"\0\x02" + bytes(6), "dropped count"),
+        (b"\0\0\x03" + bytes(5), "time or flags"),
+        (b"\0\0\0\xff\xff\xff\xff\x7f" + bytes(4), "value out of range"),
+        (bytes(2000), "over the limit"),
+    ],
+)
+def test_a_malformed_batch_with_a_good_checksum_is_refused(numbers, cause):
+    with pytest.raises(FormatError, match=cause):
+        decode_batch(wrap(b"B", bytes(8) + numbers))
+
+
+def test_the_signature_is_the_standard_hmac():
+    body = base64.b64decode(encode_update("mast-12", KEY, 3, b"block")[2:] + b"==")
+    assert body[-36:-4] == hmac.digest(KEY, b"mast-12\0\0\0\0\3block", "sha256")
+
+
+@pytest.mark.parametrize(("device", "key"), [("mast-13", KEY), ("mast-12", KEY[::-1])])
+def test_an_update_is_good_for_one_device_only(device, key):
+    with pytest.raises(FormatError, match="not signed for this device"):
+        decode_update(device, key, UPDATE_1)
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        (b"\xff", "not JSON"),
+        (b"[" * 1400, "not JSON"),
+        (b"[]", "not a JSON object"),
+        (b'{"version":2}', "format version 2"),
+        (b'{"version":1}', "no token"),
+        (encode_health({"token": 1, "queued": "many"}), "queued must be of type int"),
+        (encode_health({"token": 1, "queued": 10**30}), "queued is out of range"),
+    ],
+)
+def test_a_malformed_health_report_is_refused(message, cause):
+    with pytest.raises(FormatError, match=cause):
+        decode_health(message)
+
+
+def test_version_1_settings_open_with_their_defaults():
+    opened = Settings(json.loads(json.dumps(SETTINGS)))
+    assert (opened.period_s, opened.upload_s, opened.broker_port, opened.update_key) == (30, 300, 8883, KEY)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"version": 2}, "format version 2"),
+        ({"period_s": 0}, "period_s must be a whole number from 1 to 600"),
+        ({"period_s": 601}, "period_s"),
+        ({"perod_s": 30}, "unknown setting perod_s"),
+        ({"apn": 'net"\rAT+QFDEL="*'}, "apn must be printable ASCII"),
+        ({"password": "pässword"}, "password must be printable ASCII"),
+        ({"device": "a/#"}, "must not contain"),
+        ({"broker_host": ""}, "broker_host is missing"),
+        ({"update_key": "0g" * 32}, "64 hexadecimal digits"),
+        ({"encoder": "laser"}, "incremental or modbus"),
+    ],
+)
+def test_wrong_settings_are_refused_by_name(change, cause):
+    with pytest.raises(FormatError, match=cause):
+        Settings(SETTINGS | change)
