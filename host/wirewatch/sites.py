@@ -80,9 +80,9 @@ class Site:
 
 def check_device_name(name: str) -> str:
     """Return the name if it is safe in a topic, a file name and an AT command."""
-    if not re.fullmatch(r"[^\W_][\w.-]{0,63}", name):
+    if not re.fullmatch(r"(?=.{1,64}\Z)[^\W_](?: ?[\w.-])*", name):
         raise InputError(
-            f"{name[:80]!r} cannot name a device: use up to 64 letters, digits, '-', '_' and '.', "
+            f"{name[:80]!r} cannot name a device: use up to 64 letters, digits, '-', '_', '.' and spaces, "
             "starting with a letter or digit"
         )
     return name

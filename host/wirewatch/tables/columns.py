@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -79,6 +80,8 @@ def match_headers(
             ranks[squash(column.name.rpartition("_")[0] or column.name)] = 2
         ranks[squash(column.name)] = 1
         for index, (whole, ways) in enumerate(readings):
+            if whole != mapped and not any(name in ranks for name, _, _ in ways):
+                continue
             usable = [
                 (name, unit)
                 for name, unit, bracketed in ways
@@ -101,6 +104,7 @@ def match_headers(
     return matches
 
 
+@lru_cache(4096)
 def squash(header: str) -> str:
     """Drop what varies between spellings of one header: case, width, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
@@ -111,6 +115,7 @@ def plain_name(header: str) -> str:
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", header).casefold()).strip("_")
 
 
+@lru_cache(4096)
 def _readings_of(header: str) -> list[tuple[str, str | None, bool]]:
     """Ways to read a header, as (name, unit, whether the unit stood in brackets)."""
     header = unicodedata.normalize("NFKC", header).strip()[:200]

@@ -55,13 +55,22 @@ def read_table(
     return frame
 
 
+def _trimmed(cells: pl.Series) -> pl.Series:
+    """Like `_blanked`, this copies a column only if it must, to save memory on long logs."""
+    trimmed = cells.str.strip_chars()
+    return _blanked(cells if trimmed.equals(cells) else trimmed, trimmed == "")
+
+
+def _blanked(cells: pl.Series, unwanted: pl.Series) -> pl.Series:
+    return pl.select(pl.when(~unwanted).then(cells)).to_series() if unwanted.any() else cells
+
+
 class _Table:
     def __init__(self, path: Path | str, cells: Cells, options: TableOptions) -> None:
         self._path = path
         self._cells = cells
         self._options = options
-        trimmed = pl.all().str.strip_chars().replace("", None)
-        self._rows = cells.rows.select(trimmed).with_row_index("row", cells.first_row)
+        self._rows = pl.DataFrame(map(_trimmed, cells.rows)).with_row_index("row", cells.first_row)
         self._kept = ~self._rows.select(pl.all_horizontal(pl.exclude("row").is_null())).to_series()
 
     def typed(self, wanted: Sequence[Column], keep_other: bool) -> pl.DataFrame:
@@ -177,21 +186,19 @@ class _Table:
                     )
 
     def _texts(self, column: Column, match: Match) -> pl.Series:
-        cells = pl.col(str(match.index))
-        if column.kind is Kind.TEXT:
-            # Names that look the same must be the same, or one device or mast becomes two.
-            spellings = self._rows.select(cells.drop_nulls().unique()).to_series()
-            tidy = (
-                spellings.str.normalize("NFKC" if column.names_series else "NFC")
-                .str.replace_all("[\u200b\ufeff]", "")
-                .str.replace_all("\u00a0", " ")
-            )
-            if self._cells.separator:
-                tidy = tidy.str.replace(f"^'({FORMULA_START})", "$1")
-            if not tidy.equals(spellings):
-                cells = cells.replace(spellings, tidy)
-            return self._rows.select(pl.when(self._kept).then(cells)).to_series()
-        return self._rows.select(pl.when(self._kept & ~cells.str.contains(_NO_VALUE)).then(cells)).to_series()
+        cells = _blanked(self._rows[str(match.index)], ~self._kept)
+        if column.kind is not Kind.TEXT:
+            return _blanked(cells, cells.str.contains(_NO_VALUE))
+        # Names that look the same must be the same, or one device or mast becomes two.
+        spellings = cells.drop_nulls().unique()
+        tidy = (
+            spellings.str.normalize("NFKC" if column.names_series else "NFC")
+            .str.replace_all("[\u200b\ufeff]", "")
+            .str.replace_all("\u00a0", " ")
+        )
+        if self._cells.separator:
+            tidy = tidy.str.replace(f"^'({FORMULA_START})", "$1")
+        return cells if tidy.equals(spellings) else cells.replace(spellings, tidy)
 
     def _unit(self, column: Column, in_header: str | None, in_row: str | None) -> str | None:
         """The unit of a number column, or whatever the file says about the zone of a time column."""

@@ -205,7 +205,7 @@ def test_a_date_is_the_local_day(column):
 
 
 def test_day_and_month_are_never_guessed(column):
-    with pytest.raises(InputError, match="'01/02/2024' may be 2024-02-01 or 2024-01-02.*--date-order"):
+    with pytest.raises(InputError, match=r"'01/02/2024' may be 2024-02-01 or 2024-01-02.*--date-order"):
         column(Kind.DATE, "01/02/2024")
     with pytest.raises(InputError, match="--date-order"):
         column(Kind.DATE, "13/02/2024", "02/14/2024")
@@ -222,7 +222,7 @@ def test_the_repeated_autumn_hour(save):
     path = save(HEADER + "".join(rows))
     with pytest.raises(InputError, match="--time-zone"):
         read_readings(path)
-    with pytest.raises(InputError, match="02:00:00 came twice.*--repeated-hour"):
+    with pytest.raises(InputError, match=r"02:00:00 came twice.*--repeated-hour"):
         read_readings(path, TableOptions(time_zone="Europe/Berlin"))
     for choice, steps in {"in-order": range(6), "skip": [0, 5]}.items():
         readings = read_readings(path, TableOptions(time_zone="Europe/Berlin", repeated_hour=choice))
@@ -278,7 +278,7 @@ def test_workbooks(workbook):
         [naive.date(), time(10, 0, 30), -2.25, 1049],
     ]
     assert values(workbook(Data=apart)) == VALUES
-    with pytest.raises(InputError, match="sheets May, June.*--sheet"):
+    with pytest.raises(InputError, match=r"sheets May, June.*--sheet"):
         values(workbook(May=data, June=data))
     assert values(workbook(May=data[:4], June=data), sheet="June") == VALUES
 

@@ -35,7 +35,7 @@ def test_impossible_sites_are_refused(tmp_path, rows, message):
         read(tmp_path, rows)
 
 
-@pytest.mark.parametrize("name", ["", "a/b", "a+", "#", 'a"', "a\n", "..", "-a", "=1", "a" * 65])
+@pytest.mark.parametrize("name", ["", "a/b", "a+", "#", 'a"', "a\n", "a ", "..", "-a", "=1", "a" * 65])
 def test_names_that_could_escape_a_topic_or_folder_are_refused(name):
     with pytest.raises(InputError, match="cannot name a device"):
         check_device_name(name)
