@@ -9,7 +9,7 @@ from amaranth.lib.wiring import Out
 
 from wirewatch_fpga.multiplier import Multiplier
 from wirewatch_fpga.port import Accelerator
-from wirewatch_fpga.spi import PINS
+from wirewatch_fpga.spi import SPI_PINS
 
 CLOCK_MHZ = 24
 
@@ -26,7 +26,7 @@ set_io -pullup yes spi__cs_n 25
 class PicoIce(wiring.Component):
     """Runs on the FPGA's own oscillator, which outlasts the MCU's sleep. Configuration is the only reset."""
 
-    spi: Out(PINS)
+    spi: Out(SPI_PINS)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -12,7 +12,7 @@ from amaranth.lib.wiring import Out
 from wirewatch_core import spi_frames as frames
 from wirewatch_fpga.datapath import Datapath
 from wirewatch_fpga.formats import INPUTS, STATE
-from wirewatch_fpga.spi import PINS, SpiTarget
+from wirewatch_fpga.spi import SPI_PINS, SpiTarget
 
 
 class Accelerator(wiring.Component):
@@ -21,14 +21,14 @@ class Accelerator(wiring.Component):
     They replace the real ones only when a frame of exactly the right length and checksum has ended.
     """
 
-    spi: Out(PINS)
+    spi: Out(SPI_PINS)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.target = target = SpiTarget()
         m.submodules.datapath = datapath = Datapath()
         m.submodules.checksum = checksum = crc.catalog.CRC32_ISO_HDLC().create()
-        wiring.connect(m, wiring.flipped(self.spi), target.pins)
+        wiring.connect(m, wiring.flipped(self.spi), target.spi)
 
         state = Signal(STATE)
         network_loaded = Signal()

@@ -1,4 +1,4 @@
-"""Runs a cocotb bench on Verilog under Icarus, in a process of its own."""
+"""Runs a cocotb bench on Verilog under Icarus or Verilator, in a process of its own."""
 
 import json
 import os
@@ -24,42 +24,55 @@ def to_verilog(component: wiring.Component, name: str = TOP) -> str:
     return verilog.convert(component, name=name, emit_src=False)
 
 
+def _compile(program: Path, folder: Path, *arguments: str | Path) -> None:
+    # Verilator's own C++ compiler may lie beside it.
+    environment = {**os.environ, "PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"}
+    result = subprocess.run(
+        [program, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    if result.returncode:
+        raise GatewareError(f"{program} cannot compile {folder / 'design.v'}:\n{result.stderr[-2000:]}")
+
+
+def _compile_for_icarus(iverilog: Path, folder: Path, libraries: Sequence[Path], waves: bool) -> list[str]:
+    dump = f'initial begin $dumpfile("waves.fst"); $dumpvars(0, {TOP}); end' if waves else ""
+    (folder / "recorder.v").write_text(f"module recorder; {dump} endmodule\n")
+    # Under later standards, Amaranth's combinational outputs stay undefined until an input changes.
+    options = ["-g2005", "-DNO_ICE40_DEFAULT_ASSIGNMENTS", "-s", TOP, "-s", "recorder", "-o", "design.vvp"]
+    _compile(iverilog, folder, *options, "design.v", "recorder.v", *libraries)
+    vvp = [str(iverilog.with_name("vvp")), "-n", "-m", config.lib_entry("vpi", "icarus")]
+    return [*vvp, str(folder / "design.vvp"), "-fst" if waves else "-none"]
+
+
+def _compile_for_verilator(verilator: Path, folder: Path) -> list[str]:
+    # The benches touch only ports. Hiding the rest lets Verilator optimise it.
+    (folder / "ports.vlt").write_text(f'`verilator_config\npublic_flat_rw -module "{TOP}" -var "*"\n')
+    _compile(
+        verilator,
+        folder,
+        *("--cc", "--exe", "--build", "--vpi", "-O3", "-Wno-fatal", "--top-module", TOP, "--prefix", "Vtop"),
+        *("-LDFLAGS", f"-Wl,-rpath,{config.libs_dir} -L{config.libs_dir} -lcocotbvpi_verilator"),
+        *("ports.vlt", "design.v", config.share_dir / "lib" / "verilator" / "verilator.cpp"),
+    )
+    return [str(folder / "obj_dir" / "Vtop")]
+
+
 class Simulator:
-    """A design whose top module is TOP, compiled into `folder`. With `waves`, each run writes waves.fst."""
+    """A design whose top module is TOP, compiled into `folder` by `program`: iverilog or verilator.
+
+    Only Icarus takes `libraries`, and `waves`, with which each run writes waves.fst.
+    """
 
     def __init__(
-        self,
-        iverilog: Path,
-        folder: Path,
-        source: str,
-        *,
-        libraries: Sequence[Path] = (),
-        waves: bool = False,
+        self, program: Path, folder: Path, source: str, *, libraries: Sequence[Path] = (), waves: bool = False
     ) -> None:
-        self._iverilog = iverilog
         self._folder = folder = folder.resolve()
-        self._waves = waves
         folder.mkdir(parents=True, exist_ok=True)
-        recorder = f'initial begin $dumpfile("waves.fst"); $dumpvars(0, {TOP}); end' if waves else ""
-        (folder / "design.v").write_text(
-            f"`timescale 1ps/1ps\n{source}\nmodule recorder; {recorder} endmodule\n"
-        )
-        # Under later standards, Amaranth's combinational outputs stay undefined until an input changes.
-        options = [
-            "-g2005",
-            "-DNO_ICE40_DEFAULT_ASSIGNMENTS",
-            "-s",
-            TOP,
-            "-s",
-            "recorder",
-            "-o",
-            "design.vvp",
-        ]
-        compiler = subprocess.run(
-            [iverilog, *options, "design.v", *libraries], cwd=folder, capture_output=True, text=True
-        )
-        if compiler.returncode:
-            raise GatewareError(f"Icarus Verilog cannot compile {folder / 'design.v'}:\n{compiler.stderr}")
+        (folder / "design.v").write_text(f"`timescale 1ps/1ps\n{source}")
+        if program.name == "verilator":
+            self._command = _compile_for_verilator(program, folder)
+        else:
+            self._command = _compile_for_icarus(program, folder, libraries, waves)
 
     def run(self, bench: str, job: Any = None, name: str = "run") -> Any:
         """Run the cocotb test MODULE.FUNCTION on `job` in the subfolder `name`, and return its findings."""
@@ -76,15 +89,10 @@ class Simulator:
         for stale in ("results.xml", "findings.json", "waves.fst"):
             (folder / stale).unlink(missing_ok=True)
         (folder / "job.json").write_text(json.dumps(job))
-        command = [
-            str(self._iverilog.with_name("vvp")),
-            *("-n", "-m", config.lib_entry("vpi", "icarus"), "../design.vvp"),
-            "-fst" if self._waves else "-none",
-        ]
         with (
             (folder / "bench.log").open("w") as log,
             subprocess.Popen(
-                command,
+                self._command,
                 cwd=folder,
                 env=_environment(bench),
                 stdin=subprocess.DEVNULL,

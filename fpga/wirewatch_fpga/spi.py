@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 CLOCKS_PER_BIT = 6
 
-PINS = wiring.Signature({"sck": In(1), "cs_n": In(1, init=1), "mosi": In(1), "miso": Out(1)})
+SPI_PINS = wiring.Signature({"sck": In(1), "cs_n": In(1, init=1), "mosi": In(1), "miso": Out(1)})
 
 
 class SpiTarget(wiring.Component):
@@ -20,7 +20,7 @@ class SpiTarget(wiring.Component):
     between bytes, and not when it cuts one short.
     """
 
-    pins: Out(PINS)
+    spi: Out(SPI_PINS)
     selected: Out(1)
     received: Out(1)
     data_in: Out(8)
@@ -31,12 +31,12 @@ class SpiTarget(wiring.Component):
         m = Module()
         sck, mosi, cs_n = Signal(), Signal(), Signal(init=1)
         m.submodules.synchroniser = FFSynchronizer(
-            Cat(self.pins.sck, self.pins.mosi, self.pins.cs_n), Cat(sck, mosi, cs_n), init=0b100
+            Cat(self.spi.sck, self.spi.mosi, self.spi.cs_n), Cat(sck, mosi, cs_n), init=0b100
         )
         last_sck = Signal()
         bit_count = Signal(3)
         outgoing = Signal(8)
-        m.d.comb += [self.pins.miso.eq(outgoing[-1]), self.ended.eq(self.selected & cs_n & (bit_count == 0))]
+        m.d.comb += [self.spi.miso.eq(outgoing[-1]), self.ended.eq(self.selected & cs_n & (bit_count == 0))]
         m.d.sync += [last_sck.eq(sck), self.selected.eq(~cs_n), self.received.eq(0)]
 
         with m.If(cs_n):

@@ -77,23 +77,23 @@ def lifelike_run(rng: random.Random, length: int) -> Run:
     return Run(network, updates)
 
 
-def _scattered(rng: random.Random, lowest: int, highest: int) -> int:
+def scattered(rng: random.Random, lowest: int, highest: int) -> int:
     magnitude = rng.getrandbits(rng.randint(1, highest.bit_length()))
     return max(lowest, min(-magnitude if lowest < 0 and rng.random() < 0.5 else magnitude, highest))
 
 
-def _extreme(rng: random.Random, lowest: int, highest: int) -> int:
+def extreme(rng: random.Random, lowest: int, highest: int) -> int:
     choices = (lowest, lowest, lowest + 1, -1, 0, 0, 1, highest - 1, highest, highest)
-    value = rng.choice((*choices, rng.randint(lowest, highest), _scattered(rng, lowest, highest)))
+    value = rng.choice((*choices, rng.randint(lowest, highest), scattered(rng, lowest, highest)))
     return max(lowest, value)
 
 
 def _scattered_run(rng: random.Random, length: int) -> Run:
-    return _wild_run(rng, length, _scattered)
+    return _wild_run(rng, length, scattered)
 
 
 def _extreme_run(rng: random.Random, length: int) -> Run:
-    return _wild_run(rng, length, _extreme)
+    return _wild_run(rng, length, extreme)
 
 
 def _wild_run(rng: random.Random, length: int, pick: Callable[[random.Random, int, int], int]) -> Run:
@@ -107,7 +107,7 @@ def _wild_run(rng: random.Random, length: int, pick: Callable[[random.Random, in
         # Left to chance, most updates would wake no rule and correct nothing.
         for axis in range(core.INPUT_COUNT):
             if rng.random() < 0.7:
-                near = network[core.CENTRES + 3 * axis + rng.randrange(3)] + _scattered(rng, -4095, 4095)
+                near = network[core.CENTRES + 3 * axis + rng.randrange(3)] + scattered(rng, -4095, 4095)
                 inputs[axis] = max(-core.WORD_MAX - 1, min(near, core.WORD_MAX))
         for brake in (core.GATE, core.SKIP):
             inputs[brake] *= rng.random() < 0.4

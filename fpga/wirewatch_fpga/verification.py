@@ -32,17 +32,22 @@ class Findings:
 
 @dataclass(frozen=True)
 class Verifier:
-    """Each check raises GatewareError at the first result that differs from the core's."""
+    """Each check raises GatewareError at the first result that differs from the core's.
+
+    Given `verilator`, the datapath's bench runs on that: many times faster, once it has compiled.
+    """
 
     iverilog: Path
     folder: Path
     seed: int = 0
     waves: bool = False
     advance: Callable[[int], object] = lambda update_count: None
+    verilator: Path | None = None
 
     def check_datapath(self, random_updates: int, recorded: Sequence[Run] = ()) -> Findings:
-        simulator = self._compile("datapath", to_verilog(Datapath()))
-        return self._run(simulator, DATAPATH_BENCH, self._shards(random_updates, recorded, 2500))
+        program = self.verilator or self.iverilog
+        simulator = Simulator(program, self.folder / "datapath", to_verilog(Datapath()), waves=self.waves)
+        return self._run(simulator, DATAPATH_BENCH, self._shards(random_updates, recorded, 5000))
 
     def check_pins(self, random_updates: int, recorded: Sequence[Run] = ()) -> Findings:
         simulator = self._compile("pins", to_verilog(Accelerator()))

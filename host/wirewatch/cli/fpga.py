@@ -70,6 +70,7 @@ def build(output: Path) -> None:
 @click.option("--netlist-updates", default=3, type=_COUNT, help="The same on the synthesised netlist.")
 @click.option("--seed", default=0, help="Each seed gives other random updates.")
 @click.option("--waves", is_flag=True, help="Record waveforms. Keep the counts small.")
+@click.option("--verilator", is_flag=True, help="For long runs at the ports. Fetches 1.2 GB if not on PATH.")
 @click.option("-o", "--output", default="build/verify", type=_FOLDER, help="Folder for logs and findings.")
 @table_options
 def verify(
@@ -81,6 +82,7 @@ def verify(
     netlist_updates: int,
     seed: int,
     waves: bool,
+    verilator: bool,
     output: Path,
     options: "TableOptions",
 ) -> None:
@@ -90,6 +92,8 @@ def verify(
     """
     if (readings is None) != (models is None):
         raise click.UsageError("give READINGS and --models together")
+    if waves and verilator:
+        raise click.UsageError("--waves works only without --verilator")
     if not (readings or updates or pin_updates or netlist_updates):
         raise click.UsageError("there is nothing to verify: every count is 0")
 
@@ -106,10 +110,11 @@ def verify(
     short_runs = [Run(run.network, run.updates[:_PIN_UPDATES_PER_MODEL]) for run in runs]
     netlist = cached_build().netlist if netlist_updates else None
     iverilog = find_tool("iverilog")
+    faster_simulator = find_tool("verilator") if verilator else None
 
     total = updates + pin_updates + netlist_updates + sum(len(run.updates) for run in runs + short_runs)
     with gateware_errors(), tqdm(total=total, unit=" updates", disable=None, leave=False) as progress:
-        verifier = Verifier(iverilog, output, seed, waves, progress.update)
+        verifier = Verifier(iverilog, output, seed, waves, progress.update, faster_simulator)
         datapath = verifier.check_datapath(updates, runs)
         counts = {
             "datapath": datapath.updates,

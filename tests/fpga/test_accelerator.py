@@ -1,0 +1,176 @@
+"""The firmware's driver, in real MicroPython on the virtual board."""
+
+import json
+import random
+import shutil
+
+import pytest
+
+from wirewatch.cli._fpga import cached_build
+from wirewatch.firmware import compiled_firmware
+from wirewatch_core import spi_frames as frames
+from wirewatch_fpga.remote import RemoteGateware
+from wirewatch_fpga.stimulus import random_runs
+from wirewatch_sim.board import Board, WireState
+from wirewatch_sim.fpga import CLOCK, Fault, Fpga, SoftwareLogic, blank_bitstream
+
+SPARE_GPIO = 11
+
+PROGRAM = f"""
+import json
+from machine import Pin
+from wirewatch_core.step import step
+from wirewatch_device.accelerator_wiring import open_accelerator
+
+marker = Pin({SPARE_GPIO}, Pin.OUT, value=0)
+accelerator = open_accelerator("/shared/wirewatch.bin")
+for line in open("/shared/runs.jsonl"):
+    network, updates = json.loads(line)
+    for restored, inputs in updates:
+        marker.value(1)
+        marker.value(0)
+        state, outputs = restored or state, [0] * 4
+        expected_state, expected = list(state), [0] * 4
+        step(network, expected_state, inputs, expected)
+        accelerator.step(network, state, inputs, outputs)
+        print(json.dumps([accelerator.status, state + outputs == expected_state + expected]))
+"""
+
+
+class ScriptedFpga(Fpga):
+    """Calls `before_step[n](self)` before the program's step number n."""
+
+    def __init__(self, before_step=None, logic=None):
+        super().__init__(logic)
+        self.before_step = before_step or {}
+        self.step_count = 0
+        self.commands = []
+
+    def set_pin(self, gpio, level):
+        if gpio == SPARE_GPIO and level:
+            self.before_step.get(self.step_count, lambda _: None)(self)
+            self.step_count += 1
+        super().set_pin(gpio, level)
+
+    def transfer(self, sck_gpio, data):
+        if sck_gpio == CLOCK:
+            self.commands.append((self.step_count, data[0]))
+        return super().transfer(sck_gpio, data)
+
+
+def fault(kind):
+    return lambda part: setattr(part, "fault", kind)
+
+
+def new_board(folder, part):
+    return Board(folder, 0, lambda _: WireState(20, 50, 1000, 0), fpga=part)
+
+
+@pytest.fixture(scope="module")
+def flash_image(tmp_path_factory):
+    board = new_board(tmp_path_factory.mktemp("installed"), None)
+    board.write_files(compiled_firmware())
+    return board.image
+
+
+@pytest.fixture
+def statuses(flash_image, tmp_path):
+    """Runs the steps, checks that every result is the software's, and gives the status after each."""
+
+    def run(part, step_count, bitstream=blank_bitstream()):  # noqa: B008
+        shutil.copy(flash_image, tmp_path)
+        board = new_board(tmp_path, part)
+        (board.shared / "runs.jsonl").write_text("\n".join(map(json.dumps, random_runs(step_count, 0))))
+        if bitstream is not None:
+            (board.shared / "wirewatch.bin").write_bytes(bitstream)
+        steps = [json.loads(line) for line in board.execute(PROGRAM).splitlines()]
+        assert [is_right for _, is_right in steps] == [True] * step_count
+        return [status for status, _ in steps]
+
+    return run
+
+
+def test_a_reading_takes_one_update_and_one_known_answer_test(statuses):
+    part = ScriptedFpga()
+    assert statuses(part, 210) == ["ok"] * 210
+    assert part.configuration_count == 1
+    for step in range(2, 71):  # the first run's network and state are in the FPGA by now
+        assert [command for at, command in part.commands if at == step] == [frames.UPDATE, frames.SELF_TEST]
+
+
+@pytest.mark.parametrize(
+    ("kind", "status"),
+    [
+        (Fault.MISSING, "not configured"),
+        (Fault.SILENT, "no answer"),
+        (Fault.NOISY, "no answer"),
+        (Fault.WRONG, "wrong answer"),
+    ],
+)
+def test_software_takes_over_until_the_fault_is_mended(statuses, kind, status):
+    seen = statuses(ScriptedFpga({5: fault(kind), 10: fault(None)}), 30)
+    assert seen == ["ok"] * 5 + [status] * 7 + ["ok"] * 18  # retries come 1, 2 and 4 steps apart
+
+
+def test_an_fpga_that_resets_is_loaded_again(statuses):
+    part = ScriptedFpga({5: Fpga.lose_configuration})
+    assert statuses(part, 30) == ["ok"] * 5 + ["not configured"] + ["ok"] * 24
+    assert part.configuration_count == 2
+
+
+def test_logic_that_resets_with_cdone_high_is_noticed(statuses):
+    logic = SoftwareLogic()
+    part = ScriptedFpga({5: lambda _: logic.reset()}, logic)
+    assert statuses(part, 30) == ["ok"] * 5 + ["no answer"] + ["ok"] * 24
+
+
+def test_a_lasting_fault_is_retried_ever_more_rarely(statuses):
+    part = ScriptedFpga()
+    part.fault = Fault.WRONG
+    assert set(statuses(part, 150)) == {"wrong answer"}
+    assert part.configuration_count == 8
+
+
+def test_frames_spoiled_at_random_never_change_a_result(statuses):
+    rng = random.Random(0)
+
+    class LooseWire(ScriptedFpga):
+        def transfer(self, sck_gpio, data):
+            if sck_gpio != CLOCK or rng.random() > 0.02:
+                return super().transfer(sck_gpio, data)
+            if rng.random() < 0.5:  # a stray clock: the reply is good, but the frame does not take effect
+                return super().transfer(sck_gpio, data + b"\0")[:-1]
+            at = rng.randrange(frames.request_size(data[0]))
+            return super().transfer(sck_gpio, data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :])
+
+    part = LooseWire()
+    assert set(statuses(part, 300)) == {"ok", "no answer"}
+    assert part.configuration_count > 4
+
+
+@pytest.mark.parametrize(
+    ("bitstream", "status"),
+    [
+        (None, "no bitstream"),
+        (b"", "not configured"),
+        (blank_bitstream()[:-10], "not configured"),
+        (blank_bitstream().replace(bytes(2), b"\0\1", 1), "not configured"),
+    ],
+    ids=["absent", "empty", "cut short", "damaged"],
+)
+def test_a_bad_bitstream_is_reported(statuses, bitstream, status):
+    assert set(statuses(Fpga(), 6, bitstream)) == {status}
+
+
+def test_a_board_with_no_fpga_works(statuses):
+    assert set(statuses(None, 6)) == {"not configured"}
+
+
+def test_gateware_of_another_version_is_not_used(statuses, monkeypatch):
+    monkeypatch.setattr(frames, "VERSION", frames.VERSION + 1)
+    assert set(statuses(Fpga(), 6)) == {"wrong version"}
+
+
+def test_loads_the_real_bitstream_and_drives_the_real_gateware(statuses, iverilog, tmp_path):
+    with RemoteGateware(tmp_path / "gateware", iverilog) as logic:
+        assert statuses(Fpga(logic), 3, cached_build().bitstream.read_bytes()) == ["ok"] * 3
