@@ -1,0 +1,215 @@
+"""Inspections and repairs, read and arranged into lives: what one asset did between two repairs."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from wirewatch.errors import InputError
+from wirewatch.tables import Column, Kind, TableOptions, read_table
+
+_log = logging.getLogger(__name__)
+
+MAX_MEASUREMENTS = 500
+_MICROSECONDS_PER_DAY = 86_400e6
+_ASSET = Column("asset", Kind.TEXT, aliases=("mast", "pillar", "pole", "支柱号"), names_series=True)
+_TIME = Column("time", Kind.TIME_OR_NUMBER, aliases=("date", "timestamp", "cycle", "日期", "时间"))
+_RUL = Column("rul", Kind.NUMBER, required=False)
+
+
+def read_inspections(path: Path | str, options: TableOptions | None = None) -> pl.DataFrame:
+    """Read `asset`, `time`, `rul` if it is there, and every other column under a lower-case name."""
+    return read_table(path, [_ASSET, _TIME, _RUL], options, keep_other=True)
+
+
+def read_repairs(path: Path | str, options: TableOptions | None = None) -> pl.DataFrame:
+    """Read `asset` and `time`."""
+    return read_table(path, [_ASSET, _TIME], options, allow_empty=True)
+
+
+@dataclass(frozen=True)
+class Histories:
+    """One row for each inspection, by asset and then by time."""
+
+    assets: np.ndarray  # names
+    asset: np.ndarray  # index into `assets`
+    time: np.ndarray  # days since 1970 if `dated`
+    dated: bool
+    names: list[str]
+    values: np.ndarray  # [row, measurement], NaN where missing
+    starts: np.ndarray  # the first inspection of a life
+    left: np.ndarray  # time to the next repair, NaN where unknown
+    censored: np.ndarray  # no repair followed, so `left` is only a lower bound
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @cached_property
+    def first_row(self) -> np.ndarray:
+        """For each row, the row that began its life."""
+        return np.maximum.accumulate(np.where(self.starts, np.arange(len(self)), 0))
+
+    @cached_property
+    def position(self) -> np.ndarray:
+        return np.arange(len(self)) - self.first_row
+
+    @cached_property
+    def age(self) -> np.ndarray:
+        return self.time - self.time[self.first_row]
+
+    @cached_property
+    def last_rows(self) -> np.ndarray:
+        """Each asset's latest inspection."""
+        return np.flatnonzero(np.r_[np.diff(self.asset) != 0, True])
+
+    @property
+    def new_asset(self) -> np.ndarray:
+        return np.r_[True, np.diff(self.asset) != 0]
+
+    @property
+    def known(self) -> np.ndarray:
+        return ~np.isnan(self.left) & ~self.censored
+
+    def take(self, rows: np.ndarray) -> "Histories":
+        fields = ("asset", "time", "values", "starts", "left", "censored")
+        return replace(self, **{field: getattr(self, field)[rows] for field in fields})
+
+    def running_sum(self, values: np.ndarray, decay: float = 1.0) -> np.ndarray:
+        """Sum each life up to each row. An older row counts `decay` times as much as the next."""
+        sums = values.astype(float)
+        for rows in self._rows_by_position[1:]:
+            sums[rows] += decay * sums[rows - 1]
+        return sums
+
+    def times(self, rows: np.ndarray) -> pl.Series:
+        """Times as the user gave them: dates or numbers."""
+        if not self.dated:
+            return pl.Series(self.time[rows])
+        microseconds = np.round(self.time[rows] * _MICROSECONDS_PER_DAY, -3).astype(np.int64)
+        return pl.Series(microseconds).cast(pl.Datetime("us", "UTC"))
+
+    @cached_property
+    def _rows_by_position(self) -> list[np.ndarray]:
+        return np.split(np.argsort(self.position, kind="stable"), np.cumsum(np.bincount(self.position))[:-1])
+
+
+def measurement_names(inspections: pl.DataFrame) -> list[str]:
+    """The columns that can be learned from."""
+    columns = [inspections[name] for name in inspections.columns if name not in ("asset", "time", "rul")]
+    names = [column.name for column in columns if column.dtype.is_numeric() and column.count()]
+    if unused := [column.name for column in columns if column.name not in names]:
+        _log.warning("not used, being text or empty: %s", ", ".join(unused))
+    if not names:
+        raise InputError("the inspections have no numeric column besides asset, time and rul")
+    if len(names) > MAX_MEASUREMENTS:
+        raise InputError(f"the inspections have {len(names)} measurements; the limit is {MAX_MEASUREMENTS}")
+    return sorted(names)
+
+
+def arrange(inspections: pl.DataFrame, names: list[str]) -> Histories:
+    """Sort the inspections, with one life for each asset. Rows of one asset and time are averaged."""
+    if missing := [name for name in names if name not in inspections.columns]:
+        raise InputError(
+            f"the inspections lack {', '.join(missing)}, which the model was trained on. "
+            f"If it has another header here, give --column {missing[0]}=HEADER"
+        )
+    numeric = names + ["rul"] * ("rul" in inspections.columns)
+    for column in inspections.select(numeric):
+        if column.count() and not column.dtype.is_numeric():
+            raise InputError(f"column {column.name} holds text where numbers are needed")
+    numbers = pl.col(numeric).cast(pl.Float64)
+    keys = _keys(inspections, "inspections")
+    rows = inspections.select(*keys, pl.when(numbers.is_finite()).then(numbers))
+    if repeats := keys.height - keys.n_unique():
+        _log.warning("%d rows repeat an asset and time, and are averaged", repeats)
+        rows = rows.unique(maintain_order=True).group_by("asset", "time").mean()
+    rows = rows.sort("asset", "time")
+    asset = rows["asset"].rle_id().to_numpy().astype(int)
+    return Histories(
+        assets=rows["asset"].unique(maintain_order=True).to_numpy(),
+        asset=asset,
+        time=rows["time"].to_numpy(),
+        dated=inspections["time"].dtype.is_temporal(),
+        names=names,
+        values=rows.select(names).to_numpy(order="c"),
+        starts=np.r_[True, np.diff(asset) != 0],
+        left=rows["rul"].to_numpy() if "rul" in rows.columns else np.full(rows.height, np.nan),
+        censored=np.zeros(rows.height, bool),
+    )
+
+
+def split_at_repairs(histories: Histories, repairs: pl.DataFrame) -> Histories:
+    """Start a life after each repair, and label every inspection with the time to the next."""
+    records = _repairs_of(histories, repairs)
+    # A repair with no time of day follows that day's inspection, which is what prompts it.
+    whole_days = histories.dated and (records["repair"] % 1 == 0).all()
+    moments = np.floor(histories.time) if whole_days else histories.time
+    repair = (
+        pl.DataFrame({"asset": histories.asset, "time": moments})
+        .join_asof(
+            records, left_on="time", right_on="repair", by="asset", strategy="forward", check_sortedness=False
+        )["repair"]
+        .to_numpy()
+    )
+    censored = np.isnan(repair)
+    ends = np.where(censored, _watched_until(histories, records["repair"].to_numpy()), repair)
+    return replace(
+        histories,
+        starts=histories.new_asset | np.r_[True, np.diff(np.nan_to_num(repair, nan=-1e300)) != 0],
+        left=np.maximum(ends - histories.time, 0),
+        censored=censored,
+    )
+
+
+def split_where_rul_restarts(histories: Histories) -> Histories:
+    """Start a life where `rul` ran down and then leapt up, as it does at a repair."""
+    left = histories.left
+    if (left < 0).any():
+        asset = histories.assets[histories.asset[np.argmax(left < 0)]]
+        raise InputError(f"rul is negative for asset {asset}; leave the cell empty where it is unknown")
+    steps = np.diff(left)
+    falls = -steps[(steps < 0) & ~histories.new_asset[1:]]
+    leapt = (steps > (np.median(falls) if len(falls) else 0)) & (left[1:] > 2 * left[:-1])
+    left_off = np.isnan(left[1:]) & (left[:-1] <= np.diff(histories.time))
+    return replace(histories, starts=histories.new_asset | np.r_[True, leapt | left_off])
+
+
+def _keys(table: pl.DataFrame, what: str) -> pl.DataFrame:
+    for name in ("asset", "time"):
+        if name not in table.columns or table[name].has_nulls():
+            raise InputError(f"every row of the {what} needs its {name}")
+    time = table["time"]
+    if time.dtype.is_temporal():
+        time = time.dt.epoch("us") / _MICROSECONDS_PER_DAY
+    elif time.len() and not time.dtype.is_numeric():
+        raise InputError(f"the times of the {what} are neither dates nor numbers")
+    return pl.DataFrame({"asset": table["asset"].cast(pl.String), "time": time.cast(pl.Float64)})
+
+
+def _repairs_of(histories: Histories, repairs: pl.DataFrame) -> pl.DataFrame:
+    if repairs.height and repairs["time"].dtype.is_temporal() != histories.dated:
+        raise InputError("the inspections and the repairs must both be timed by dates, or both by numbers")
+    index = {name: number for number, name in enumerate(histories.assets)}
+    keys = _keys(repairs, "repairs")
+    if strangers := sorted(set(keys["asset"]) - set(index)):
+        # A spreadsheet drops leading zeros, and people vary case; ignoring such a repair would mislabel.
+        spellings = {name.casefold().lstrip("0"): name for name in index}
+        for name in strangers:
+            if alike := spellings.get(name.casefold().lstrip("0")):
+                raise InputError(f"asset {name!r} of the repairs is spelled {alike!r} in the inspections")
+        _log.warning("%d repaired assets were never inspected, such as %r", len(strangers), strangers[0])
+    numbered = keys["asset"].replace_strict(index, default=None, return_dtype=pl.Int64)
+    return pl.DataFrame({"asset": numbered, "repair": keys["time"]}).drop_nulls().sort("repair")
+
+
+def _watched_until(histories: Histories, repair_times: np.ndarray) -> np.ndarray:
+    """For each row, the last time at which a repair of its asset would have been recorded."""
+    last = histories.time[histories.last_rows]
+    gaps = np.diff(histories.time)[~histories.new_asset[1:]]
+    # An asset that dropped out of the inspections may have dropped out of the repair records too.
+    in_last_round = last >= last.max() - (np.median(gaps) if len(gaps) else np.inf)
+    ends = np.where(in_last_round, np.maximum(last, repair_times.max(initial=-np.inf)), last)
+    return ends[histories.asset]

@@ -1,0 +1,78 @@
+"""Turns labelled histories into what the learners are given: features, targets and folds."""
+
+from dataclasses import dataclass, replace
+
+import joblib
+import numpy as np
+
+from wirewatch.errors import InputError
+from wirewatch.life.censoring import complete_lives, lives_beyond
+from wirewatch.life.estimator import Estimator
+from wirewatch.life.features import Features, Summariser, candidate_features, candidate_names, wear_directions
+from wirewatch.life.folds import Folds, deal_assets
+from wirewatch.life.histories import Histories
+from wirewatch.life.intervals import Intervals
+from wirewatch.life.learners import TREE_LEARNERS, Method
+from wirewatch.life.predictors import Stack
+
+
+@dataclass(frozen=True)
+class Lessons:
+    features: Features
+    longest: float
+    folds: Folds
+    feature_names: list[str]
+    contributions: dict[str, np.ndarray]
+    rows: Histories
+    position: np.ndarray
+
+    @classmethod
+    def prepare(
+        cls, histories: Histories, summariser: Summariser, method: Method, fold_count: int, seed: int
+    ) -> "Lessons":
+        labelled = np.flatnonzero(~np.isnan(histories.left))
+        summary, rows = summariser.summarise(histories, labelled), histories.take(labelled)
+        longest = rows.left.max()
+        targets = (rows.left / longest).astype(np.float32)
+
+        directions = wear_directions(summary[rows.known], targets[rows.known])
+        candidates = candidate_features(summary, histories.age[labelled], directions)
+        if not np.ptp(candidates, axis=0).any():
+            raise InputError("no measurement varies, so there is nothing to learn from")
+        fold = deal_assets(rows.asset, rows.known, fold_count, seed)
+        folds = complete_lives(Folds(candidates, targets, fold, seed), rows.censored)
+        contributions = _contributions(folds, method)
+        features = Features.fit(
+            directions,
+            candidates,
+            np.mean(list(contributions.values()), axis=0),
+            weighted=method.uses_history,
+        )
+        return cls(
+            features=features,
+            longest=longest,
+            folds=replace(folds, features=features.of(summary, histories.age[labelled])),
+            feature_names=candidate_names(histories.names, directions),
+            contributions=contributions,
+            rows=rows,
+            position=histories.position[labelled],
+        )
+
+    def estimator(self, stack: Stack, unseen: np.ndarray) -> Estimator:
+        """Give `stack` its intervals, from its predictions for assets that it had not seen."""
+        predicted = unseen.clip(0, 1)
+        # An expected life has none of the scatter of a real one, so censored lives are drawn instead.
+        bounds = (self.rows.left / self.longest).astype(np.float32)
+        lives = lives_beyond(bounds, self.rows.censored, predicted, np.random.default_rng(self.folds.seed))
+        intervals = Intervals.fit(replace(self.folds, targets=lives), predicted, self.position)
+        return Estimator(features=self.features, stack=stack, intervals=intervals, longest=self.longest)
+
+
+def _contributions(folds: Folds, method: Method) -> dict[str, np.ndarray]:
+    learners = [method.learners[name] for name in TREE_LEARNERS]
+    rows = np.random.default_rng(folds.seed).permutation(len(folds.targets))[: learners[0].rows]
+    fitted = joblib.Parallel()(
+        joblib.delayed(learner.fit)(folds.features[rows], folds.targets[rows], folds.seed, **learner.initial)
+        for learner in learners
+    )
+    return {name: trees.contributions() for name, trees in zip(TREE_LEARNERS, fitted, strict=True)}

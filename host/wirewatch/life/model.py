@@ -1,0 +1,56 @@
+"""A trained model and its file: gzipped JSON of plain numbers."""
+
+import gzip
+import zlib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from wirewatch.errors import InputError
+from wirewatch.files import replacing
+from wirewatch.life.estimator import Estimator
+from wirewatch.life.features import Summariser
+from wirewatch.life.late_starts import LateStarts
+from wirewatch.life.novelty import Familiar
+from wirewatch.life.repairs import Repairs
+from wirewatch.life.stored import Stored
+
+FORMAT_VERSION = 1
+
+
+class _Header(BaseModel):
+    format: Literal["wirewatch life model"]
+    version: int
+
+
+class Model(Stored):
+    """What `train` learned, and all that `predict` needs."""
+
+    format: str = "wirewatch life model"
+    version: int = FORMAT_VERSION
+    measurements: list[str]
+    dated: bool
+    summariser: Summariser
+    estimator: Estimator
+    late_starts: LateStarts | None
+    familiar: Familiar
+    repairs: Repairs | None
+
+    def save(self, path: Path | str) -> None:
+        with replacing(Path(path)) as scratch:
+            scratch.write_bytes(gzip.compress(self.model_dump_json().encode(), 3, mtime=0))
+
+    @classmethod
+    def load(cls, path: Path | str) -> "Model":
+        """Read a model. The file holds only numbers and names, so nothing in it is run."""
+        try:
+            text = gzip.decompress(Path(path).read_bytes())
+            version = _Header.model_validate_json(text).version
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version} and this Wirewatch reads up to {FORMAT_VERSION}; upgrade"
+                )
+            return cls.model_validate_json(text)
+        except (gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
+            raise InputError(f"{path} is not a model from `wirewatch life train`, or is damaged") from error
