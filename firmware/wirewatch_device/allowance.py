@@ -9,8 +9,8 @@ from wirewatch_device import storage
 from wirewatch_device.clock import Clock
 from wirewatch_device.queue import ReadingQueue
 
-# Five starts in a row, then one an hour: at most 29 in any day.
-_BURST_STARTS = 5
+# Four starts in a row and a fifth for a sudden movement, then one an hour: at most 29 in any day.
+_BURST_STARTS = 4
 _START_COST_S = 3600
 _FIRST_PAUSE_S = 60
 _LONGEST_PAUSE_S = 7200
@@ -32,7 +32,7 @@ class StartAllowance:
 
     def allows_start(self, is_urgent: bool) -> bool:
         since_s = self._clock.uptime_s - self._last_start_s
-        if self._debt_s - since_s > (_BURST_STARTS - 1) * _START_COST_S:
+        if self._debt_s - since_s > (_BURST_STARTS + is_urgent - 1) * _START_COST_S:
             return False
         if is_urgent or not self._failed_starts:
             return True

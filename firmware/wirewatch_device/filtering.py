@@ -26,14 +26,13 @@ class Filtering:
         except FormatError:
             self._use(0, parameters.default())
 
-    def take(self, message: bytes) -> bool:
-        """Act on an update. Return whether the monitor should now hear the outcome."""
+    def take(self, message: bytes) -> None:
         try:
             counter, new_parameters = self._decode(message)
         except FormatError as error:
             self._unreadable += 1
             if isinstance(error, DamagedError) and self._unreadable < _UNREADABLE_LIMIT:
-                return False
+                return
             self.refusal = str(error)
         else:
             self.refusal = None
@@ -43,7 +42,6 @@ class Filtering:
             elif (counter, new_parameters.version) != (self.counter, self.version):
                 self.refusal = f"update {counter} is stale: the device has taken update {self.counter}"
         self._unreadable = 0
-        return True
 
     def _decode(self, message: bytes) -> "tuple[int, parameters.Parameters]":
         counter, block = decode_update(self._settings.device, self._settings.update_key, message)

@@ -47,9 +47,14 @@ class Rope:
         self._zero_count: int = zero.get("count", 0)
         self._zero_cmm: int = zero["length_cmm"] if zero.get("encoder") == settings.encoder else MISSING
         self.first_flags = ZERO_SET if is_fresh else 0
-        if not self.encoder.is_absolute and not is_fresh and self.has_zero:
+        if self.encoder.is_absolute or not self.has_zero:
+            return
+        if is_fresh and not zero.get("is_counting"):
+            storage.save(layout.ZERO, is_counting=True, **zero)  # so that only this boot trusts the tape
+            return
+        self.first_flags |= COUNT_RESUMED
+        if not is_fresh:
             self._zero_cmm = newest[DISPLACEMENT] if newest else MISSING
-            self.first_flags = COUNT_RESUMED
 
     @property
     def has_zero(self) -> bool:

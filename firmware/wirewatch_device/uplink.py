@@ -208,8 +208,8 @@ class Uplink:
         while modem.inbox:
             topic, message = modem.inbox.pop(0)
             if topic == self._parameters_topic:
-                if self._filtering.take(message):
-                    self._health_at_s = 0
+                self._filtering.take(message)
+                self._health_at_s = 0
                 continue
             try:
                 reply = replies.decode_reply(message)

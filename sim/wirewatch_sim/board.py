@@ -108,6 +108,7 @@ class Board:
         self.conditions = Conditions()
         self.modem = Modem(awaits_reply, lambda: self._stop("brown-out", _RESET_MS))
         self.boots: list[Boot] = []
+        self.last_execution: Boot | None = None
         self.erases: Counter[int] = Counter()
         self.formats = self.lost_uart_bytes = 0
         self.boot_ticks_ms = 0  # raise it to bring the wrap of the tick counter nearer
@@ -127,7 +128,6 @@ class Board:
         self._news: dict[str, Any] = {}
         self._sent_conditions = Conditions()
         self._wire_end_ms = 0
-        self._wire_state: list[float] = []
         self._has_wire = False
         self._cut_off_ms = 0
 
@@ -143,7 +143,7 @@ class Board:
         """Press Ctrl-C."""
         self._news["interrupt"] = True
 
-    def upset_sht30(self, kind: Literal["heater on", "stuck bus", "one bad CRC"]) -> None:
+    def upset_sht30(self, kind: Literal["heater on", "stuck bus", "one bad CRC", "frozen driver"]) -> None:
         self._news["upset_sht30"] = kind
 
     def write_files(self, files: dict[str, bytes]) -> None:
@@ -256,7 +256,11 @@ class Board:
         times_ms = range(first_ms, min(end_ms, first_ms + _WIRE_STEPS_AHEAD * WIRE_STEP_MS), WIRE_STEP_MS)
         self._wire_end_ms = times_ms[-1] + WIRE_STEP_MS
         self._has_wire = True
-        return first_ms, [[float(value) for value in self.wire(time_ms / 1000)] for time_ms in times_ms]
+        scale = self._counts_per_mm * 1024
+        return first_ms, [
+            [float(temperature_c), float(humidity_pct), round(length_mm * scale), round(swing_mm * scale)]
+            for temperature_c, humidity_pct, length_mm, swing_mm in (self.wire(ms / 1000) for ms in times_ms)
+        ]
 
     def _boot(self, program: str) -> None:
         self._now_ms = self._power_at_ms
@@ -276,7 +280,6 @@ class Board:
             "program": program,
             "after_watchdog": after_watchdog,
             "conditions": asdict(self.conditions),
-            "counts_per_mm": self._counts_per_mm,
             "wire_step_ms": WIRE_STEP_MS,
             "wiring": {
                 "modem": _MODEM_PINS,

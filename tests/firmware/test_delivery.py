@@ -1,5 +1,6 @@
 """Readings reach the monitor whole, once, and soon enough."""
 
+import importlib.metadata
 from itertools import pairwise
 
 import pytest
@@ -122,6 +123,7 @@ def test_a_sudden_movement_goes_ahead_of_the_backlog(rig):
 def test_health_tells_of_a_low_supply_and_of_the_reset(rig):
     rig.run(100)
     expected = {"reset_cause": "power", "signal_dbm": -77, "supply_low": False, "fpga": "no bitstream"}
+    expected["firmware"] = importlib.metadata.version("wirewatch")
     assert expected.items() <= rig.health.items()
     rig.board.conditions.supply_mv = 11_000
     rig.run(1300)

@@ -26,7 +26,8 @@ random.seed(1)
 def mutate(data):
     for _ in range(random.randint(1, 3)):
         at = random.randint(0, len(data))
-        noise = bytes(random.choice((0, 0x7F, 0x80, 0xFF, random.getrandbits(8))) for _ in range(random.randint(0, 4)))
+        values = (0, 0x7F, 0x80, 0xFF, random.getrandbits(8))
+        noise = bytes(random.choice(values) for _ in range(random.randint(0, 4)))
         data = data[:at] + noise + data[at + random.choice((len(noise), len(noise), 0, 9, 900)):]
     return data
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.firmware.rig import running_broker
 from wirewatch_core import layout
+from wirewatch_core.batch import DISPLACEMENT
 
 
 def most_starts_in_a_day(rig):
@@ -43,7 +44,11 @@ def test_the_allowance_outlives_power_cuts(rig):
     for _ in range(60):
         rig.run(200)
         rig.board.cut_power()
-    assert len(rig.board.modem.start_times_ms) <= 5 + 4
+    assert len(rig.board.modem.start_times_ms) <= 4 + 4
+    rig.run(60)
+    rig.displacement_mm += 2500
+    rig.run(60)
+    assert rig.monitor.batches[-1].readings[-1][DISPLACEMENT] > 300_000, "one start is kept in reserve"
     rig.run(4000)
     rig.assert_all_delivered()
 

@@ -77,6 +77,13 @@ def test_movement_while_off_is_measured_or_declared_lost(make_rig, encoder, resu
     assert readings[3][DISPLACEMENT] == pytest.approx(resumed_cmm, abs=5)
 
 
+def test_a_cut_before_the_first_reading_casts_doubt_on_the_tape_measure(rig):
+    rig.run(20)
+    rig.board.cut_power()
+    rig.run(200)
+    assert rig.monitor.readings[0][FLAGS] == ZERO_SET | COUNT_RESUMED
+
+
 def test_the_encoder_can_be_mounted_the_other_way_round(make_rig):
     rig = make_rig(encoder_reversed=1, drum_um=100_000, counts_per_turn=2400)
     rig.run(40)

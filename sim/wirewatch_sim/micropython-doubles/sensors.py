@@ -6,15 +6,16 @@ import struct
 
 import virtual
 
-_SWING_RADIANS_PER_MS = 2 * math.pi * 0.9 / 1000
+# A swing of 0.9 Hz with an RMS of 1024. Whole numbers, since a float at every sample would keep the collector busy.
+_SWING = [round(1024 * math.sqrt(2) * math.sin(2 * math.pi * step / 101)) for step in range(101)]
+_SWING_STEP_MS = 11
 _HEATER_RISE_K = 6
 _HEATER_COOLING_MS = 5000
 
 conditions: dict = virtual.setup["conditions"]
-_counts_per_mm: float = virtual.setup["counts_per_mm"]
 _step_ms: int = virtual.setup["wire_step_ms"]
 _first_ms = 0
-_states: list = []  # [temperature_c, humidity_pct, displacement_mm, vibration_mm] at each step
+_states: list = []  # [temperature_c, humidity_pct, displacement, vibration], the last two in 1/1024 counts
 
 
 def _take_states(news: list) -> None:
@@ -25,7 +26,7 @@ def _take_states(news: list) -> None:
 def rope_count() -> int:
     now_ms = virtual.now_ms
     state = _states[(now_ms - _first_ms) // _step_ms]
-    return round((state[2] + state[3] * 1.41421 * math.sin(now_ms * _SWING_RADIANS_PER_MS)) * _counts_per_mm)
+    return (state[2] + (state[3] * _SWING[now_ms // _SWING_STEP_MS % 101] >> 10) + 512) >> 10
 
 
 def _remainder(data: bytes, value: int, polynomial: int, width: int) -> int:
@@ -42,7 +43,7 @@ class Sht30:
 
     def __init__(self) -> None:
         self.pulses_to_free_bus = 0
-        self._is_heating = False
+        self._is_heating = self._freezes = False
         self._heated_ms = -virtual.NEVER
         self._result: tuple = ()
         self._ready_ms = 0
@@ -53,6 +54,8 @@ class Sht30:
             self._is_heating = True
         elif kind == "stuck bus":
             self.pulses_to_free_bus = 9
+        elif kind == "frozen driver":
+            self._freezes = True
         else:
             self._bad_replies = 1
 
@@ -88,6 +91,8 @@ class Sht30:
         return bytes(reply[:count])
 
     def _acknowledge(self, address: int) -> None:
+        while self._freezes:
+            virtual.sleep_ms(1000)
         if self.pulses_to_free_bus:
             virtual.sleep_ms(50)
             raise OSError(errno.ETIMEDOUT)

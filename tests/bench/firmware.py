@@ -1,0 +1,102 @@
+"""The device's budgets at the default rate: bytes, data, flash wear and charge, on the virtual board."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tests.firmware.rig import START_S, Rig, running_broker
+from wirewatch_core import topics
+from wirewatch_core.batch import decode_batch
+from wirewatch_sim.board import FLASH_BLOCKS, WireState
+from wirewatch_sim.fpga import Fpga, blank_bitstream
+from wirewatch_sim.line.line import simulate
+from wirewatch_sim.line.scenario import Scenario
+
+DAY_S = 86400
+ERASES_A_BLOCK = 100_000
+BITSTREAM_BYTES = 104_090
+
+# Assumed currents in mA, each at its own rail. None has been measured on this hardware.
+MCU_MA = 20
+FPGA_AND_LED_MA = 10
+ENCODER_MA = 30
+MODEM_ASLEEP_MA = 2
+MODEM_AWAKE_MA = 20
+MODEM_CONNECTED_MA = 100  # on top, while the radio is connected
+MODEM_SENDING_MA = 600
+SENDING_BYTES_PER_S = 12_500  # a poor 100 kbit/s
+BATTERY_V, LOGIC_V, MODEM_V, CONVERTER_EFFICIENCY = 12, 5, 3.8, 0.85
+
+
+def recorded_wire(data, days):
+    if data:
+        from wirewatch.readings import read_readings
+        from wirewatch.tables import TableOptions
+
+        readings = read_readings(data / "lines/open/healthy.csv.gz", TableOptions())
+    else:
+        readings = simulate(
+            Scenario(seed=1, devices=1, training_days=days + 1, watch_days=1, faults=())
+        ).healthy()
+    rows = next(iter(readings.values()))
+    columns = np.column_stack([rows[name] for name in WireState._fields])
+    columns = columns[np.isfinite(columns).all(axis=1)]
+    return lambda time_s: WireState(*columns[int(time_s - START_S) // 30 % len(columns)])
+
+
+def measure(folder, days, wire, **settings):
+    with running_broker(folder) as broker:
+        bitstream = blank_bitstream().ljust(BITSTREAM_BYTES, b"\0")
+        rig = Rig(folder / "board", broker, wire=wire, fpga=Fpga(), bitstream=bitstream, **settings)
+        try:
+            rig.board.erases.clear()
+            rig.board.modem.mqtt.published = []
+            rig.run(days * DAY_S)
+        finally:
+            rig.close()
+    modem = rig.board.modem
+    batches = [payload for _, topic, payload in modem.mqtt.published if topic.endswith(topics.READINGS)]
+    modem_mas = (
+        modem.asleep_ms * MODEM_ASLEEP_MA
+        + modem.awake_ms * MODEM_AWAKE_MA
+        + modem.mqtt.radio_ms * MODEM_CONNECTED_MA
+    ) / 1000 + modem.mqtt.air_bytes / SENDING_BYTES_PER_S * MODEM_SENDING_MA
+    modem_mah = modem_mas / 3600 / days
+    converted_mwh = (MCU_MA + FPGA_AND_LED_MA) * 24 * LOGIC_V + modem_mah * MODEM_V
+    return {
+        "bytes": sum(map(len, batches)) / sum(len(decode_batch(batch).readings) for batch in batches),
+        "megabytes": modem.mqtt.air_bytes / days * 31 / 1e6,
+        "erases": rig.board.erases.total() / days,
+        "blocks": len(rig.board.erases),
+        "years": ERASES_A_BLOCK / (max(rig.board.erases.values()) / days) / 365.25,
+        "asleep": 100 * modem.asleep_ms / (days * DAY_S * 1000),
+        "modem_mah": modem_mah,
+        "battery_mah": converted_mwh / CONVERTER_EFFICIENCY / BATTERY_V + ENCODER_MA * 24,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a folder holding lines/open/healthy.csv.gz")
+    parser.add_argument("--days", type=int, default=7)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        figures = measure(Path(folder), arguments.days, recorded_wire(arguments.data, arguments.days))
+    print(f"One reading every 30 s for {arguments.days} simulated days\n")
+    for name, figure, budget in (
+        ("Bytes a reading, as ASCII, headers included", "{bytes:.1f}", "16 or fewer"),
+        ("MB in 31 days, with MQTT, TLS and TCP/IP", "{megabytes:.1f}", "10 or less"),
+        ("Flash erases a day", "{erases:.0f}", ""),
+        (f"Blocks that share them, of {FLASH_BLOCKS}", "{blocks}", ""),
+        ("Years until the most worn block has 100,000", "{years:.1f}", "10 or more"),
+        ("Modem asleep, % of the time", "{asleep:.1f}", ""),
+        ("Modem, mAh a day at 3.8 V (assumed currents)", "{modem_mah:.0f}", ""),
+        ("Whole device, mAh a day at 12 V (assumed currents)", "{battery_mah:.0f}", ""),
+    ):
+        print(f"{name:52}{figure.format(**figures):>8}  {budget}")
+
+
+if __name__ == "__main__":
+    main()
