@@ -9,6 +9,7 @@ from wirewatch_device.modbus import ModbusEncoder
 from wirewatch_device.quadrature import QuadratureEncoder
 from wirewatch_device.queue import ReadingQueue
 
+_SETTLING_SAMPLES = 40
 _UM_PER_CMM = 10
 _MAX_LENGTH_CMM = 10_000_000
 
@@ -40,6 +41,7 @@ class Rope:
         self.encoder = open_encoder(settings)
         self._turn_um = -settings.drum_um if settings.encoder_reversed else settings.drum_um
         self._counts_per_turn = settings.counts_per_turn
+        self._first_counts: list[int] = []
 
         zero = storage.load(layout.ZERO)
         newest = queue.newest()
@@ -59,6 +61,12 @@ class Rope:
     @property
     def has_zero(self) -> bool:
         return self._zero_cmm != MISSING
+
+    def settle(self, counts: list[int]) -> None:
+        """The weights may be swinging at boot, so an incremental count starts from its first seconds' mean."""
+        if not self.encoder.is_absolute and len(self._first_counts) < _SETTLING_SAMPLES:
+            self._first_counts += counts
+            self._zero_count = sum(self._first_counts) // len(self._first_counts)
 
     def counts_in(self, length_mm: int) -> int:
         return length_mm * 1000 * self._counts_per_turn // abs(self._turn_um)

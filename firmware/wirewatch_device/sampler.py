@@ -59,6 +59,7 @@ class Sampler:
                 due_ticks = time.ticks_add(due_ticks, _SAMPLE_MS)
                 yield time.ticks_diff(due_ticks, time.ticks_ms())
             self._clock.tick()
+            self._rope.settle(counts)
             period_s += 1
             unsynced_s += 1
 

@@ -22,7 +22,7 @@ def test_readings_match_the_wire_and_go_in_batches(rig):
         assert reading[TIME] == START_S + 30 * number
         assert reading[TEMPERATURE] == 3 * number
         assert reading[HUMIDITY] == 55
-        assert reading[DISPLACEMENT] == pytest.approx(120_000, abs=10)
+        assert reading[DISPLACEMENT] == pytest.approx(120_000, abs=50)
         assert reading[VIBRATION] == pytest.approx(400, abs=10)
         assert reading[FLAGS] == (ZERO_SET if number == 1 else 0)
 

@@ -14,10 +14,10 @@ def most_starts_in_a_day(rig):
 
 def test_brownouts_at_switch_on_are_spaced_out_and_readings_go_on(rig):
     rig.faults.brownouts = 6
-    rig.run(3 * 3600)
+    rig.run(4 * 3600)
     assert [boot.ending for boot in rig.board.boots] == ["brown-out"] * 6 + [None]
     rig.assert_all_delivered()
-    assert len(rig.monitor.readings) >= 3 * 120 - 6 - 11
+    assert len(rig.monitor.readings) >= 4 * 120 - 6 - 11
 
 
 @pytest.mark.parametrize("fault", ["mute", "opens_nothing"])

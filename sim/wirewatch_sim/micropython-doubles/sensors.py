@@ -6,7 +6,7 @@ import struct
 
 import virtual
 
-# A swing of 0.9 Hz with an RMS of 1024. Whole numbers, since a float at every sample would keep the collector busy.
+# A swing of 0.9 Hz with an RMS of 1024. Floats at every sample would keep the collector busy.
 _SWING = [round(1024 * math.sqrt(2) * math.sin(2 * math.pi * step / 101)) for step in range(101)]
 _SWING_STEP_MS = 11
 _HEATER_RISE_K = 6
