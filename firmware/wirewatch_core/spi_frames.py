@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 IDENTITY = b"WW"
 VERSION = 1  # of the frames and of the step's arithmetic
 
-# The port needs six core clocks a bit, and the FPGA's 24 MHz oscillator may run a fifth slow.
+# The port needs six core clocks a bit. This leaves room for the FPGA's 24 MHz oscillator to run slow.
 SPI_HZ = 3_000_000
 TURNAROUND_BYTES = 2
 CRC_BYTES = 4
+_CRC_RESIDUE = 0x2144DF1C  # the CRC-32 of any message followed by its own
 
 IDENTIFY = 1
 LOAD_NETWORK = 2
@@ -68,7 +69,7 @@ def seal(first_byte: int, layout: str, values: "Words") -> bytes:
 
 
 def is_intact(sealed: "bytes | bytearray") -> bool:
-    return crc32(sealed[:-CRC_BYTES]) == struct.unpack("<I", sealed[-CRC_BYTES:])[0]
+    return crc32(sealed) == _CRC_RESIDUE
 
 
 def encode_request(command: int, values: "Words" = ()) -> bytes:

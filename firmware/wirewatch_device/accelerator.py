@@ -1,7 +1,4 @@
-"""Runs the filter step on the iCE40, and in software whenever the iCE40 cannot be trusted.
-
-The configuration sequence is that of Lattice's iCE40 Programming and Configuration note, FPGA-TN-02001.
-"""
+"""Runs the filter step on the iCE40, and in software whenever the iCE40 cannot be trusted."""
 
 import time
 

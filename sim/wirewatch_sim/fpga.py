@@ -1,6 +1,6 @@
 """The pico-ice's iCE40 as a part of the virtual board: its configuration port, and the logic behind SPI.
 
-Configuration follows Lattice's FPGA-TN-02001, and the bitstream's framing follows Project IceStorm.
+Configuration checks the order of the pins and the bitstream's framing and CRC, but not the delays.
 """
 
 import re

@@ -97,8 +97,9 @@ def test_results_stay_in_range_and_fit_64_bit_arithmetic():
             np.array(run.network),
             [(state and list(np.array(state)), np.array(x)) for state, x in run.updates],
         )
+        exact = list(answers(run))
         with np.errstate(over="raise"):
-            assert list(answers(words)) == (exact := list(answers(run)))
+            assert list(answers(words)) == exact
         for answer in exact:
             fields = zip(core.STATE_FIELDS + core.OUTPUT_FIELDS, answer, strict=True)
             assert all(low <= value <= high for (_, low, high), value in fields)
@@ -151,10 +152,7 @@ def test_version_1_frames_and_arithmetic_are_unchanged():
     request = frames.encode_request(
         frames.UPDATE, [1000, -2000, 3000, 256000, 270000, 9000, 800, 30510, 4096, 0, 0]
     )
-    assert (
-        request.rstrip(b"\0").hex()
-        == "05e80330f8b80b00e80300b01e040028230000200300002e7700100000000023f5c0f2"
-    )
-    assert logic.transfer(request).lstrip(b"\0").hex() == (
-        "13f7280000a4030000630c0000fafdfffff2020000b61c0400fe1d0400fa0100000080d2909e"
-    )
+    sent = "05 e80330f8b80b00e80300b01e040028230000200300002e77001000000000 23f5c0f2"
+    received = "13 f7280000a4030000630c0000fafdfffff2020000 b61c0400fe1d0400fa01000000 80d2909e"
+    assert request == bytes.fromhex(sent) + bytes(40)
+    assert logic.transfer(request) == bytes(37) + bytes.fromhex(received)

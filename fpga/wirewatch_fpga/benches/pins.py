@@ -6,6 +6,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import cocotb
+from cocotb.simtime import get_sim_time
 from cocotb.triggers import Timer
 
 from wirewatch_core import spi_frames as frames
@@ -81,16 +82,18 @@ async def connect(dut: Any) -> SpiController:
 async def pins(dut: Any) -> None:
     """Holds the design to the core, bit for bit."""
     controller = await connect(dut)
-    update_count = 0
+    update_count = frame_ps = 0
     state: Sequence[int] = ()
     for network, updates in read_job():
         await controller.command(frames.LOAD_NETWORK, network)
         for restored, inputs in updates:
             if restored:
                 await controller.command(frames.RESTORE_STATE, state := restored)
+            started_ps = get_sim_time("ps")
             state = expect_update(network, state, inputs, await controller.command(frames.UPDATE, inputs))
+            frame_ps = round(get_sim_time("ps") - started_ps)
             update_count += 1
-    write_findings({"updates": update_count})
+    write_findings({"updates": update_count, "frame_ps": frame_ps})
 
 
 @cocotb.test()

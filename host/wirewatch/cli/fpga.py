@@ -105,7 +105,7 @@ def verify(
 
     summary = output / "verification.json"
     summary.unlink(missing_ok=True)
-    recorded = _record(readings, models, readings_per_model, options) if readings and models else {}
+    recorded = record_models(readings, models, readings_per_model, options) if readings and models else {}
     runs = list(recorded.values())
     short_runs = [Run(run.network, run.updates[:_PIN_UPDATES_PER_MODEL]) for run in runs]
     netlist = cached_build().netlist if netlist_updates else None
@@ -135,7 +135,9 @@ def verify(
         click.echo(f"Waveforms: {output / '*' / 'run*' / 'waves.fst'}")
 
 
-def _record(readings_path: Path, models_path: Path, count: int, options: "TableOptions") -> dict[str, "Run"]:
+def record_models(
+    readings_path: Path, models_path: Path, count: int, options: "TableOptions"
+) -> dict[str, "Run"]:
     """The steps that each device's filter takes on `count` of its readings."""
     from wirewatch.filtering import hundredths
     from wirewatch.model import load_models
