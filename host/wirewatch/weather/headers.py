@@ -28,7 +28,7 @@ _SUBJECTS = {
     r"wind|wspd|wdsp|awnd|风": "speed",
     r"\brain|precip|prcp|降水|雨": "rain",
     r"temp|\bt ?(max|min|mean|avg)\b|^(high|low|max|min)( [cf])?$|温": "temperature",
-    r"weather|condition|\bsky\b|forecast|summary|description|天气": "sky",
+    r"weather|condition|\bsky\b|forecast|天气": "sky",
 }
 _PARTS = {
     r"max|high|peak|最高|最大|高温": "max",

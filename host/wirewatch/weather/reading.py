@@ -26,12 +26,20 @@ log = logging.getLogger(__name__)
 
 _DATE = Column("date", Kind.DATE, aliases=("day", "time", "datetime", "datum", "yyyymmdd", "日期", "时间"))
 _LINE_ALIASES = ("line_name", "route", "section", "线路", "线别", "线路名称")
+_FAULT_DATE = Column("time", Kind.LOCAL_TIME, aliases=("date", "fault_date", "日期", "故障日期", "发生日期"))
 _TIME_ALIASES = (
-    "date", "datetime", "timestamp", "start", "start_time", "fault_time", "fault_date",
-    "时间", "日期", "故障时间", "故障日期", "发生时间", "跳闸时间",
-)  # fmt: skip
-_FAULTS = (
-    Column("time", Kind.LOCAL_TIME, aliases=_TIME_ALIASES),
+    "datetime",
+    "timestamp",
+    "start",
+    "start_time",
+    "fault_time",
+    "时间",
+    "故障时间",
+    "发生时间",
+    "跳闸时间",
+)
+_FAULT_TIME = replace(_FAULT_DATE, aliases=(*_FAULT_DATE.aliases, *_TIME_ALIASES))
+_FAULT_DETAILS = (
     Column("cause", Kind.TEXT, required=False, aliases=("原因", "故障原因")),
     Column("line", Kind.TEXT, required=False, aliases=_LINE_ALIASES),
 )
@@ -90,7 +98,11 @@ def read_faults(
     path: Path | str, options: TableOptions | None = None, *, covers: Sequence[Period] = ()
 ) -> FaultLog:
     """Read a fault log. `covers` is its periods, as first and last days; by default its faults show them."""
-    frame = read_table(path, _FAULTS, options, allow_empty=True)
+    options = options or TableOptions()
+    cells = _peek(Path(path), _FAULT_TIME, options)
+    # Beside a column of dates, one such as 故障时间 holds only the time of day.
+    when = _FAULT_DATE if match_headers(cells.headers, [_FAULT_DATE], options) else _FAULT_TIME
+    frame = read_table(path, [when, *_FAULT_DETAILS], options, allow_empty=True)
     if frame.is_empty():
         raise InputError(f"{path}: the log holds no faults")
     for first, last in covers:
@@ -100,7 +112,7 @@ def read_faults(
     repeated = ~frame.select(
         pl.struct(pl.all()).is_first_distinct() | (pl.col("time").dt.time() == pl.time(0))
     ).to_series()
-    if repeated.any() and _peek(Path(path), _FAULTS[0], options or TableOptions()).rows.is_duplicated().any():
+    if repeated.any() and cells.rows.is_duplicated().any():
         log.warning("%s: skipped %d repeated rows", path, repeated.sum())
         frame = frame.filter(~repeated)
     days = frame["time"].dt.date().to_numpy()
@@ -113,7 +125,7 @@ def read_lines(path: Path | str, options: TableOptions | None = None) -> dict[st
     lengths_km: dict[str, float] = {}
     for line, length_km in read_table(path, _LINES, options).select("line", "length_km").iter_rows():
         if length_km <= 0:
-            raise InputError(f"{path}: line {line} has a length of {length_km:g} km")
+            raise InputError(f"{path}: line {line} needs a length above zero")
         if lengths_km.setdefault(line, length_km) != length_km:
             raise InputError(f"{path}: line {line} is listed twice, with different lengths")
     return lengths_km
@@ -232,7 +244,9 @@ def _parse_cells(
         with suppress(words.UnknownWordError):
             meanings[cell] = {} if words.says_nothing(cell) else parse(cell)
     unknown = [
-        (day, cell[:40]) for day, cell in zip(days, cells, strict=True) if cell and cell not in meanings
+        (day, re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell[:40]))
+        for day, cell in zip(days, cells, strict=True)
+        if cell and cell not in meanings
     ]
     for day, cell in unknown:
         unread[day] = f"{unread[day]}, {cell}" if day in unread else cell

@@ -34,10 +34,11 @@ def table_text(frame: pl.DataFrame) -> str:
 
 def training_text(training: Training) -> str:
     model = training.model
+    varied = [name for name, span in model.climate.spans.items() if span.lowest < span.highest]
     lines = [
         f"Trained {len(model.stumps)} stumps on {training.days} days from {model.first_day} to "
         f"{model.last_day}, {training.fault_days} of them with a fault.",
-        f"Weather used: {', '.join(model.climate.spans)}.",
+        f"Weather used: {', '.join(varied)}.",
     ]
     if validation := training.validation:
         days = validation.days

@@ -15,6 +15,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from wirewatch.errors import InputError
@@ -157,7 +158,8 @@ def _peers(past: Floats, faults: Flags, future: Floats) -> dict[str, tuple[Float
     }
     predicted = {}
     for name, learner in learners.items():
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # On matrices this small, more threads only spin.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
             pipeline = make_pipeline(SimpleImputer(), StandardScaler(), learner).fit(past, faults)
         predicted[name] = (pipeline.predict_proba(past)[:, 1], pipeline.predict_proba(future)[:, 1])
     return predicted

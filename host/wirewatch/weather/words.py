@@ -50,7 +50,7 @@ _SKY = {word: meaning for meaning, words in _SKY_WORDS.items() for word in words
 _SKY_WORD = re.compile("|".join(sorted(_SKY, key=len, reverse=True)))
 _SKY_FILLER = re.compile(
     "局部|局地|部分|地区|零星|零散|分散性?|短时|有时|间|并|伴|有|夹|和|或|[,、+()]"
-    "|partly|mostly|scattered|with|and"
+    "|partly|partially|mostly|scattered|with|and"
 )
 _SKY_RANGE = re.compile("到|至|-|to")
 # 小到中雨 is short for 小雨到中雨.

@@ -7,6 +7,7 @@ from wirewatch.errors import InputError
 from wirewatch.tables import TableOptions
 from wirewatch.weather import read_faults, read_lines, read_weather
 from wirewatch.weather.headers import column_name
+from wirewatch_sim.weather_example import in_words, simulate
 
 
 @pytest.mark.parametrize(
@@ -56,6 +57,12 @@ def test_chinese_site_export(write):
     assert values["thunderstorm"] == [0, 1]
     assert values["temp_max_c"] == [31, 31]
     assert values["wind_day_ms"] == [8, 3.4]
+
+
+@pytest.mark.parametrize("days", [7, 400])
+def test_a_long_export_in_gbk(write, days):
+    text = in_words(simulate(days)).write_csv()
+    assert known(read_weather(write(text, encoding="gbk"))) == known(read_weather(write(text)))
 
 
 def test_day_and_night_in_columns_of_their_own(write):
@@ -116,6 +123,11 @@ def test_faults_fall_on_the_local_day(write):
     path = write("time\n2020-06-01T20:00:00Z\n2020-06-03 23:00\n")
     faults = read_faults(path, TableOptions(time_zone="Asia/Shanghai"))
     assert faults.days.tolist() == [date(2020, 6, 2), date(2020, 6, 3)]
+
+
+@pytest.mark.parametrize("header", ["date,time", "日期,时间", "故障日期,故障时间"])
+def test_date_and_time_in_two_columns(write, header):
+    assert read_faults(write(f"{header}\n2020-06-01,23:30\n")).days.tolist() == [date(2020, 6, 1)]
 
 
 def test_a_repeated_entry_counts_once_unless_it_has_only_a_date(write):
