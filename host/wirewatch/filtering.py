@@ -44,7 +44,7 @@ def _hundredths(value: float) -> int:
     return round(min(max(value, -1e6), 1e6) * 100) if np.isfinite(value) else units.MISSING
 
 
-def _compile() -> tuple[Callable[..., None], Callable[..., np.ndarray]]:
+def _compile() -> tuple[Callable[..., Any], ...]:
     # numba's cache watches this file and the closure, but not the core files that it compiles in.
     sources = (Path(inspect.getfile(module)).read_bytes() for module in (step, device, parameters, units))
     core_checksum = zlib.crc32(b"".join(sources))
@@ -92,10 +92,21 @@ def _compile() -> tuple[Callable[..., None], Callable[..., np.ndarray]]:
             held_mm[index] = held * _MM
         return held_mm
 
-    return run, hold_back
+    @numba.njit(cache=True, nogil=True)
+    def bend_mm(network: Any, inputs: Any) -> Any:
+        """The integer network's output for each row of integer inputs."""
+        _ = core_checksum
+        outputs_mm = np.empty(len(inputs))
+        for row in range(len(inputs)):
+            outputs_mm[row] = (
+                step.network_output(network, inputs[row, 0], inputs[row, 1], inputs[row, 2]) * _MM
+            )
+        return outputs_mm
+
+    return run, hold_back, bend_mm
 
 
-_run, hold_back = _compile()
+_run, hold_back, bend_mm = _compile()
 
 
 class HostFilter:

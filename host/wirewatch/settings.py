@@ -33,6 +33,26 @@ class Settings:
         slopes = tuple(slope_mm_per_k * (lag == TYPICAL_LAG) for lag in range(parameters.LAG_COUNT))
         return cls(reference_c, reference_mm, slopes)
 
+    @classmethod
+    def of_parameters(cls, block: parameters.Parameters) -> "Settings":
+        words = block.settings
+        ratios = [word / parameters.RATIO_ONE for word in words]
+        return cls(
+            reference_c=words[parameters.REFERENCE_CC] / CC_PER_C,
+            reference_mm=words[parameters.REFERENCE_LENGTH] / step.LENGTH_PER_MM,
+            lag_slopes_mm_per_k=tuple(ratios[parameters.LAG_SLOPES : parameters.DRIFTS]),
+            drifts_mm2=tuple(word / step.VARIANCE_PER_MM2 for word in words[parameters.DRIFTS :]),
+            paper_method=bool(words[parameters.PAPER_METHOD]),
+            day_start_s=words[parameters.DAY_START_S],
+            x1_scale=ratios[parameters.X1_SCALE],
+            x2_scale=ratios[parameters.X2_SCALE],
+            vibration_gain=ratios[parameters.VIBRATION_GAIN],
+            wind_lean=ratios[parameters.WIND_LEAN],
+            train_lean=ratios[parameters.TRAIN_LEAN],
+            train_heat=ratios[parameters.TRAIN_HEAT],
+            friction_mm=words[parameters.FRICTION] / step.LENGTH_PER_MM,
+        )
+
     @property
     def slope_mm_per_k(self) -> float:
         return sum(self.lag_slopes_mm_per_k)

@@ -1,0 +1,81 @@
+"""A device's deviation by hour and by day, from which creep is judged and forecast."""
+
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
+
+from wirewatch.alarms.slots import DAY_S, HOUR_S
+from wirewatch.alarms.view import View
+
+KEPT_DAYS = 90
+FEWEST_HOURS = 16
+FEWEST_DAYS = 5
+MONTH_DAYS = 30
+
+
+class Hour(NamedTuple):
+    time_s: float
+    deviation_mm: float
+    lone_deviation_mm: float
+    length_mm: float
+    line_mm: float
+    doubt_mm: float
+
+
+def lasting_mm(deviations_mm: list[float]) -> float:
+    """The deviation kept up for three quarters of the time, which no day of sun can fake."""
+    ordered = sorted(deviations_mm)
+    quarter = len(ordered) // 4
+    return max(ordered[quarter], 0.0) + min(ordered[-1 - quarter], 0.0)
+
+
+@dataclass
+class History:
+    hours: list[Hour] = field(default_factory=list)  # the last day's
+    days: list[tuple[int, float]] = field(default_factory=list)  # day number and total creep
+    creep_mm_per_month: float | None = None
+    open_hour: list[Hour] = field(default_factory=list)
+
+    @property
+    def has_day(self) -> bool:
+        return len(self.hours) >= FEWEST_HOURS
+
+    @property
+    def usual_mm(self) -> float:
+        return median([hour.deviation_mm for hour in self.hours]) if self.hours else 0.0
+
+    def add(self, view: View, accepted_creep_mm: float) -> bool:
+        """Return whether the view began a new hour."""
+        is_new_hour = bool(self.open_hour) and view.time_s // HOUR_S != self.open_hour[0].time_s // HOUR_S
+        if is_new_hour:
+            count = len(self.open_hour)
+            closed = Hour(*(round(sum(column) / count, 1) for column in zip(*self.open_hour, strict=True)))
+            if self.has_day and closed.time_s // DAY_S != self.hours[-1].time_s // DAY_S:
+                self._close_day(accepted_creep_mm)
+            self.hours = [hour for hour in self.hours if hour.time_s > view.time_s - DAY_S] + [closed]
+            self.open_hour.clear()
+        self.open_hour.append(
+            Hour(
+                view.time_s,
+                view.deviation_mm,
+                view.lone_deviation_mm,
+                view.length_mm,
+                view.line_mm,
+                view.doubt_mm,
+            )
+        )
+        return is_new_hour
+
+    def forget_hours(self) -> None:
+        self.hours.clear()
+        self.open_hour.clear()
+
+    def _close_day(self, accepted_creep_mm: float) -> None:
+        # Without the neighbours, since a whole new line creeps together.
+        creep_mm = accepted_creep_mm + median([hour.lone_deviation_mm for hour in self.hours])
+        self.days = [*self.days[1 - KEPT_DAYS :], (int(self.hours[-1].time_s // DAY_S), round(creep_mm, 1))]
+        if len(self.days) >= FEWEST_DAYS:
+            # The median of slopes between days a third of the record apart, which a step hardly moves.
+            pairs = zip(self.days, self.days[max(1, len(self.days) // 3) :], strict=False)
+            slopes = [(late_mm - early_mm) / (late - early) for (early, early_mm), (late, late_mm) in pairs]
+            self.creep_mm_per_month = median(slopes) * MONTH_DAYS

@@ -1,0 +1,123 @@
+"""Weights that do not move as temperature says: a jam, a dead encoder, or a rope that counts backwards."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import inf, sqrt
+
+from wirewatch.alarms.aging import Aging
+from wirewatch.alarms.history import History
+from wirewatch.alarms.ledger import Ledger, when
+from wirewatch.alarms.slots import HOUR_S
+from wirewatch.alarms.view import FLOOR_MM, View
+
+CAUSE = "movement"
+JAMMED_SHARE = 0.5  # of the expected movement
+STILL_MM = 8.0  # what filtered readings of motionless weights wander by, in calm air
+LEAST_JAM_S = HOUR_S
+FREE_S = HOUR_S
+REVERSAL_HOURS = 8
+
+
+@dataclass
+class Span:
+    low: float = inf
+    high: float = -inf
+
+    def add(self, value: float) -> float:
+        """Widen to hold `value`, and return the width."""
+        if value < self.low:
+            self.low = value
+        if value > self.high:
+            self.high = value
+        return self.high - self.low
+
+
+@dataclass
+class Stillness:
+    """The stretch of time, up to now, in which the weights have made under half their expected movement."""
+
+    since_s: float = 0.0
+    made_mm: float = 0.0
+    due_mm: float = 0.0
+    wind_mm: float = 0.0
+    length: Span = field(default_factory=Span)
+    expected: Span = field(default_factory=Span)
+    line: Span = field(default_factory=Span)
+
+    def after(self, view: View) -> "Stillness":
+        self.since_s = self.since_s or view.time_s
+        self.wind_mm = max(self.wind_mm, view.wind_mm)
+        self.made_mm = self.length.add(view.length_mm)
+        # The air itself must call for the movement: the curve's sun may not shine.
+        self.due_mm = min(self.expected.add(view.expected_mm), self.line.add(view.line_mm))
+        if self.made_mm > max(STILL_MM + self.wind_mm / 2, JAMMED_SHARE * self.due_mm):
+            return Stillness().after(view)
+        return self
+
+
+@dataclass
+class Movement:
+    stillness: Stillness = field(default_factory=Stillness)
+    before_mm: float = 0.0  # the deviation when the weights last moved
+    free_since_s: float | None = None
+    free_length: Span = field(default_factory=Span)
+    last_length_mm: float = 0.0
+
+    def restart(self) -> None:
+        self.stillness = Stillness()
+
+    def judge(self, view: View, jam_mm: float, aging: Aging, ledger: Ledger) -> None:
+        still = self.stillness = self.stillness.after(view)
+        if CAUSE in ledger:
+            self._judge_release(view, ledger)
+        elif still.since_s == view.time_s:
+            self.before_mm = view.deviation_mm
+        elif (
+            still.due_mm > max(jam_mm + view.doubt_mm, still.made_mm / JAMMED_SHARE)
+            and view.time_s - still.since_s >= LEAST_JAM_S
+        ):
+            aging.hand_over(still.since_s, CAUSE, ledger)
+            evidence = (
+                f"Since {when(still.since_s)} the weights have moved {still.made_mm:.0f} mm, "
+                f"where temperature called for {still.due_mm:.0f} mm"
+            )
+            if view.is_moving:
+                ledger.report(CAUSE, "jam", view.now_s, f"{evidence}.")
+            else:
+                ledger.report(CAUSE, "sensor", view.now_s, f"{evidence}, and the encoder shows no vibration.")
+        self.last_length_mm = view.length_mm
+
+    def judge_direction(
+        self, view: View, history: History, jam_mm: float, aging: Aging, ledger: Ledger
+    ) -> None:
+        """Once an hour: have the readings been running against the temperature?"""
+        hours = history.hours[-REVERSAL_HOURS:]
+        changes = [(b.length_mm - a.length_mm, b.line_mm - a.line_mm) for a, b in pairwise(hours)]
+        against_mm = sum(abs(due) for made, due in changes if made * due < 0)
+        if CAUSE in ledger or len(hours) < REVERSAL_HOURS or against_mm < jam_mm:
+            return
+        made_power, due_power = (sum(change**2 for change in column) for column in zip(*changes, strict=True))
+        agreement = sum(made * due for made, due in changes)
+        if agreement < -0.5 * due_power and agreement < -0.85 * sqrt(made_power * due_power):
+            aging.hand_over(0, CAUSE, ledger)
+            self.before_mm = 0.0
+            evidence = (
+                f"Since {when(hours[0].time_s)} the reading has moved against the temperature, "
+                f"over {against_mm:.0f} mm of expected travel: the encoder counts backwards."
+            )
+            ledger.report(CAUSE, "sensor", view.now_s, evidence)
+
+    def _judge_release(self, view: View, ledger: Ledger) -> None:
+        """Stuck weights cross their curve twice a day, so they must also be seen to move along it."""
+        standing_mm = min(view.deviation_mm, view.deviation_mm - self.before_mm, key=abs)
+        if abs(standing_mm) > view.band_mm:
+            self.free_since_s = None
+            return
+        if self.free_since_s is None:
+            self.free_since_s, self.free_length = view.time_s, Span()
+            self.free_length.add(self.last_length_mm)
+        has_moved = self.free_length.add(view.length_mm) > 1.2 * max(view.band_mm, FLOOR_MM) + view.wind_mm
+        is_still = self.stillness.since_s <= ledger.standing[CAUSE].raised_s
+        if has_moved and not is_still and view.time_s - self.free_since_s >= FREE_S:
+            ledger.clear(CAUSE, view.now_s)
+            self.free_since_s = None

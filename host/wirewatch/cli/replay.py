@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wirewatch.cli._readings import load, output_option, plots_option, readings_argument, sites_option
+from wirewatch.cli._tables import table_options
+from wirewatch.errors import InputError
+
+if TYPE_CHECKING:
+    from wirewatch.tables import TableOptions
+
+MOST_ALARMS_PRINTED = 50
+
+
+@click.command()
+@readings_argument
+@sites_option
+@click.option(
+    "--models",
+    "models_path",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Folder from `train`. A device without a model is watched with wide limits.",
+)
+@output_option
+@click.option("--method", type=click.Choice(["wirewatch", "paper"]), help="[default: the models' own]")
+@plots_option
+@table_options
+def command(
+    readings_path: Path,
+    sites_path: Path | None,
+    models_path: Path | None,
+    output: Path,
+    method: str | None,
+    plots: bool,
+    options: "TableOptions",
+) -> None:
+    """Filter logged READINGS and raise their alarms.
+
+    Writes filtered.csv, alarms.csv, forecasts.csv and a plot for each device.
+    """
+    from wirewatch.alarms.ledger import when
+    from wirewatch.model import load_models
+    from wirewatch.replay import replay
+
+    models = load_models(models_path) if models_path else {}
+    if method and ({model.method for model in models.values()} or {"wirewatch"}) != {method}:
+        raise InputError(f"--method {method} needs --models from `wirewatch train --method {method}`")
+    readings, sites = load(readings_path, sites_path, options)
+    result = replay(readings, sites, models)
+    result.write(output)
+
+    for alarm in result.alarms[:MOST_ALARMS_PRINTED]:
+        if alarm.kind != "offline" or alarm.cleared_s is None:
+            click.echo(f"{when(alarm.raised_s)}  {alarm.device}  {alarm.kind}: {alarm.evidence}")
+    if learning := [device for device in readings if device not in models and device in sites]:
+        click.echo(f"Learning, so watched with wide limits: {', '.join(learning)}")
+    if unknown := [device for device in readings if device not in models and device not in sites]:
+        click.echo(f"No model or site, so creep and jams cannot be seen: {', '.join(unknown)}")
+    if plots:
+        from tqdm import tqdm
+
+        from wirewatch.plots import plot_device
+
+        for device, curves in tqdm(result.curves.items(), "Plotting", disable=None, delay=2, leave=False):
+            title = device if device in models else f"{device} (learning)"
+            plot_device(output / f"{device}.png", title, readings[device], curves, curves.alarms)
+    offline = sum(alarm.kind == "offline" for alarm in result.alarms)
+    click.echo(f"Wrote {output}: {len(result.alarms) - offline} fault alarm(s), {offline} offline.")

@@ -1,0 +1,79 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wirewatch.cli._readings import load, output_option, plots_option, readings_argument, sites_option
+from wirewatch.cli._tables import table_options
+from wirewatch.errors import InputError
+
+if TYPE_CHECKING:
+    from wirewatch.model import Method, Model
+    from wirewatch.tables import TableOptions
+
+
+def _describe(model: "Model") -> str:
+    summary = model.summary
+    return (
+        f"{model.device}: {(summary.last_s - summary.first_s) / 86400:.1f} days, "
+        f"{summary.coldest_c:.1f} to {summary.hottest_c:.1f} C, {summary.slope_mm_per_k:.1f} mm/K. "
+        f"Detects steps from {summary.smallest_step_mm:.0f} mm and creep from {summary.smallest_creep_mm:.0f} mm."
+    )
+
+
+@click.command()
+@readings_argument
+@sites_option
+@output_option
+@click.option(
+    "--method", type=click.Choice(["wirewatch", "paper"]), default="wirewatch", help="Filter and rule."
+)
+@click.option("--new-baseline", is_flag=True, help="Take this log's level as normal, after re-tensioning.")
+@plots_option
+@table_options
+def command(
+    readings_path: Path,
+    sites_path: Path | None,
+    output: Path,
+    method: "Method",
+    new_baseline: bool,
+    plots: bool,
+    options: "TableOptions",
+) -> None:
+    """Learn each device's healthy curve and alarm limits from READINGS.
+
+    Models already in the output folder hand on their baselines, so creep is never learned as normal.
+    """
+    from wirewatch.model import load_models, save_models
+    from wirewatch.training import train
+
+    readings, sites = load(readings_path, sites_path, options)
+    previous = load_models(output) if any(output.glob("[!.]*.json")) and not new_baseline else {}
+    training = train(readings, sites, previous, method)
+    save_models(training.models, output)
+    for model in training.models.values():
+        summary = model.summary
+        click.echo(_describe(model))
+        click.echo(
+            f"  RMS error, mm: line {summary.line_error_mm:.2f}, network {summary.unpruned_error_mm:.2f}, "
+            f"pruned to {summary.rules} rules {summary.pruned_error_mm:.2f}, "
+            f"quantised {summary.quantised_error_mm:.2f}"
+        )
+        for warning in model.warnings:
+            click.secho(f"  Warning: {warning}", fg="yellow")
+
+    if plots:
+        from tqdm import tqdm
+
+        from wirewatch.plots import plot_device
+        from wirewatch.replay import replay
+
+        result = replay({device: readings[device] for device in training.models}, sites, training.models)
+        for device, model in tqdm(training.models.items(), "Plotting", disable=None, delay=2, leave=False):
+            curves = result.curves[device]
+            plot_device(output / f"{device}.png", _describe(model), readings[device], curves, curves.alarms)
+    click.echo(f"Wrote {len(training.models)} model(s) to {output}.")
+    if training.failures:
+        raise InputError(
+            "\n".join(f"{device} was not trained: {why}" for device, why in training.failures.items())
+        )

@@ -1,0 +1,5 @@
+"""Learns each device's healthy curve, filter settings and alarm limits."""
+
+from wirewatch.training.trainer import Training, curve_error_mm, train
+
+__all__ = ["Training", "curve_error_mm", "train"]
