@@ -1,5 +1,6 @@
 """The monthly report. It is made from stored readings and alarms alone, so it can be checked against them."""
 
+import math
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
@@ -226,8 +227,8 @@ def _hours_in_service(record: SiteRecord, coverage: Coverage, start_s: int, end_
 def _least_travel_mm(record: SiteRecord, coverage: Coverage) -> float | None:
     if coverage.lowest_mm is None or coverage.highest_mm is None:
         return None
-    to_ground_mm = record.site.max_length_mm - coverage.highest_mm if record.site.max_length_mm else None
-    return coverage.lowest_mm if to_ground_mm is None else min(coverage.lowest_mm, to_ground_mm)
+    to_ground_mm = (record.site.max_length_mm or math.inf) - coverage.highest_mm
+    return max(0.0, min(coverage.lowest_mm - record.site.min_length_mm, to_ground_mm))
 
 
 def _work_list(sites: list[SiteMonth]) -> list[Job]:

@@ -120,7 +120,12 @@ def site_page(request: Request, monitor: MonitorOfApp, site_id: int) -> Response
 
 
 def _model_facts(model: Model) -> list[tuple[str, str]]:
-    return []
+    summary = model.summary
+    return [
+        ("Trained on", f"{amount(summary.coldest_c)} to {amount(summary.hottest_c, '°C')}"),
+        ("Smallest step caught", amount(summary.smallest_step_mm, "mm")),
+        ("Smallest creep caught", amount(summary.smallest_creep_mm, "mm")),
+    ]
 
 
 def _health_facts(health: dict[str, Any]) -> list[tuple[str, str, bool]]:
