@@ -37,13 +37,22 @@ class _Stopwatch(wiring.Component):
 
 
 def prove_cycle_bound(bound: int = CYCLE_BOUND) -> None:
-    """By temporal induction in Yosys's SAT solver: for all time, and for any inputs, resets and network."""
-    script = (
-        "read_rtlil design.il; hierarchy -top top; proc; flatten; opt -fast; "
-        f"sat -tempinduct -set-init-zero -prove late 0 -initsteps {bound} -maxsteps {2 * bound}"
-    )
+    """By induction in Yosys's SAT solver: for all time, and for any inputs, resets and network.
+
+    No update is late in the first `depth` cycles. And from any state at all, `depth` cycles without a late
+    one are followed by another.
+    """
+    depth = bound + 1
+    assumptions = " ".join(f"-set-at {cycle} late 0" for cycle in range(1, depth + 1))
+    script = f"""
+        read_rtlil design.il; hierarchy -top top; proc; flatten; opt -fast
+        sat -seq {depth} -set-init-zero -prove late 0
+        sat -seq {depth + 1} {assumptions} -prove-skip {depth} -prove late 0
+    """
     with tempfile.TemporaryDirectory() as scratch:
-        (Path(scratch) / "design.il").write_text(rtlil.convert(_Stopwatch(bound), emit_src=False))
-        log = run_tool("yosys", Path(scratch), "-p", script)
-    if "Induction step proven: SUCCESS!" not in log:
+        folder = Path(scratch)
+        (folder / "design.il").write_text(rtlil.convert(_Stopwatch(bound), emit_src=False))
+        (folder / "proof.ys").write_text(script)
+        log = run_tool("yosys", folder, "proof.ys")
+    if log.count("no model found: SUCCESS!") != 2:
         raise GatewareError(f"cannot prove that every update ends within {bound} cycles")

@@ -37,7 +37,7 @@ def test_gateware_is_bit_exact_on_a_trained_model_and_in_every_special_case(tmp_
         run_as_user(command, tmp_path)
     summary = json.loads((tmp_path / "build" / "verify" / "verification.json").read_text())
     assert len(summary["models"]) == 1
-    assert summary["updates"] == {"datapath": 10_500, "pins": 205, "netlist": 3}
+    assert summary["updates"] == {"datapath": 10_500, "pins": 205, "netlist": 9}
     assert len(summary["reached"]) > 50
     assert [case for case, count in summary["reached"].items() if not count] == []
 

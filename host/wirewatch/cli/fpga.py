@@ -67,7 +67,7 @@ def build(output: Path) -> None:
 )
 @click.option("--updates", default=10_000, type=_COUNT, help="Random updates at the datapath's ports.")
 @click.option("--pin-updates", default=200, type=_COUNT, help="Random updates through the SPI pins.")
-@click.option("--netlist-updates", default=3, type=_COUNT, help="The same on the synthesised netlist.")
+@click.option("--netlist-updates", default=9, type=_COUNT, help="The same on the synthesised netlist.")
 @click.option("--seed", default=0, help="Each seed gives other random updates.")
 @click.option("--waves", is_flag=True, help="Record waveforms. Keep the counts small.")
 @click.option("--verilator", is_flag=True, help="For long runs at the ports. Fetches 1.2 GB if not on PATH.")
