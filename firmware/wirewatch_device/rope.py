@@ -63,7 +63,7 @@ class Rope:
         return self._zero_cmm != MISSING
 
     def settle(self, counts: list[int]) -> None:
-        """The weights may be swinging at boot, so an incremental count starts from its first seconds' mean."""
+        """The weights may swing at boot, so an incremental count starts from its first seconds' mean."""
         if not self.encoder.is_absolute and len(self._first_counts) < _SETTLING_SAMPLES:
             self._first_counts += counts
             self._zero_count = sum(self._first_counts) // len(self._first_counts)

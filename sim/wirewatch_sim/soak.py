@@ -1,0 +1,262 @@
+"""The soak: the real firmware, broker, monitor and database, with every field fault at random."""
+
+import logging
+import math
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from tqdm import tqdm
+
+from wirewatch.firmware import enrolment_settings
+from wirewatch.model import Model
+from wirewatch.monitor.depot import Depot
+from wirewatch.monitor.service import Monitor
+from wirewatch.monitor.settings import BrokerOptions
+from wirewatch.readings import READING
+from wirewatch.sites import Site
+from wirewatch.training import train
+from wirewatch_core import parameters
+from wirewatch_sim.board import WireState
+from wirewatch_sim.fpga import Fault, Fpga, blank_bitstream
+from wirewatch_sim.simulation import Simulation
+from wirewatch_sim.soak_checks import Check, check_soak
+
+DAY_S = 86400
+START_S = 1_800_000_000
+SITE = Site(device="soak", pulley_ratio=2, anchor_distance_m=900, min_length_mm=900, min_temperature_c=-20)
+
+# No reset comes in this last part, so that the ticks wrap in a 30-day run and a leak has time to show.
+_CALM_SHARE = 0.44
+_FAULT_EVERY_S = 3600
+_RECOVERY_S = 4 * 3600
+_YEAR_S = 365 * DAY_S
+
+
+def temperature_c(time_s: Any) -> Any:
+    """A triangle wave of 0.01 K in 10 s, so that a reading's temperature shows whether its time is true."""
+    return abs((time_s - START_S) % DAY_S - DAY_S / 2) / 1000 - 5
+
+
+def _trained_model() -> Model:
+    readings = np.zeros(3 * DAY_S // 30, READING)
+    readings["time_s"] = np.arange(START_S - 3 * DAY_S, START_S, 30)
+    readings["temperature_c"] = temperature_c(readings["time_s"])
+    noise_mm = np.random.default_rng(0).normal(size=len(readings))
+    readings["displacement_mm"] = SITE.length_mm(readings["temperature_c"]) + noise_mm
+    readings["vibration_mm"] = 0.5
+    return train({SITE.device: readings}, {SITE.device: SITE}).models[SITE.device]
+
+
+class Soak:
+    """A context manager. `injected` counts the faults by kind."""
+
+    def __init__(self, folder: Path, seed: int, encoder: str) -> None:
+        self.injected: Counter[str] = Counter()
+        self._random = random.Random(seed)
+        self._model = _trained_model()
+        self._shipped_version = 0
+        self._mends: dict[str, tuple[float, Callable[[], object]]] = {}
+        self._deck: list[str] = []
+        self._shift_mm = 0.0
+        self._port = 0
+        self._fpga = Fpga()
+        self._folder, self._encoder = folder, encoder
+
+    def __enter__(self) -> "Soak":
+        with ExitStack() as stack:
+            self.simulation = stack.enter_context(Simulation(START_S))
+            depot = Depot(self._folder / "depot", clock=self.simulation.clock, create=True)
+            self.depot = stack.enter_context(depot)
+            self._monitor_stack = stack.enter_context(ExitStack())
+            depot.sites.import_({SITE.device: SITE}, by="soak")
+            self._start_monitor()
+            enrolment = depot.devices.enrol(SITE.device, by="soak")
+            self._port = enrolment.port
+            self.board = self.simulation.add_board(
+                self._folder / "board",
+                enrolment_settings(enrolment) | {"encoder": self._encoder},
+                enrolment.ca_pem or "",
+                self._wire,
+                fpga=self._fpga,
+                bitstream=blank_bitstream().ljust(104_090, b"\0"),
+            )
+            self.board.modem.mqtt.published = []
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def run(self, days: float, power_cuts: int) -> list[Check]:
+        stormy_s = days * DAY_S * (1 - _CALM_SHARE)
+        draw = self._random.uniform
+        events = [(draw(0, stormy_s), self._cut_power) for _ in range(power_cuts)]
+        for _ in range(math.ceil(days * DAY_S / _FAULT_EVERY_S)):
+            at_s = draw(0, days * DAY_S)
+            events.append((at_s, partial(self._inject, may_reset=at_s < stormy_s)))
+        events.append((days * DAY_S, lambda: None))
+        with tqdm(
+            total=days, unit="day", bar_format="{l_bar}{bar}| {n:.1f}/{total} days", disable=None
+        ) as bar:
+            for at_s, event in sorted(events, key=lambda event: event[0]):
+                self._run_until(START_S + at_s)
+                event()
+                bar.update(at_s / DAY_S - bar.n)
+
+        self._run_until(max([self.simulation.clock(), *(end_s for end_s, _ in self._mends.values())]))
+        self.simulation.run(_RECOVERY_S)
+        published = self.board.modem.mqtt.published
+        assert published is not None
+        for _ in range(100):  # stop just after an upload, so that nothing is left waiting its turn
+            count = len(published)
+            self.simulation.run(7)
+            if any(topic.endswith("readings") for _, topic, _ in published[count:]):
+                break
+        self.simulation.run(5)
+        self._monitor.catch_up()
+        stored = self.depot.history.readings(self.depot.sites.of_device(SITE.device).id)
+        return check_soak(self.board, stored, self.injected, power_cuts, self._shipped_version, temperature_c)
+
+    def _run_until(self, end_s: float) -> None:
+        for kind, (mend_s, mend) in sorted(self._mends.items(), key=lambda entry: entry[1][0]):
+            if mend_s <= end_s:
+                self.simulation.run(max(0, mend_s - self.simulation.clock()))
+                del self._mends[kind]
+                mend()
+        self.simulation.run(max(0, end_s - self.simulation.clock()))
+
+    def _await_power(self) -> None:
+        while not self.board.boots or self.board.boots[-1].ending:
+            self.simulation.run(5)
+
+    def _await_reset(self, boot_count: int) -> None:
+        for _ in range(600):
+            self.simulation.run(5)
+            if len(self.board.boots) > boot_count:
+                return
+
+    def _cut_power(self) -> None:
+        board, draw = self.board, self._random
+        self._await_power()
+        board.boot_ticks_ms = 2**30 - draw.randrange(1, 2_000_000)
+        at_write = draw.choice((0, draw.randint(1, 12)))
+        self.injected["power cut in a flash write" if at_write else "power cut"] += 1
+        cuts_before = sum(boot.ending == "power" for boot in board.boots)
+        board.cut_power(draw.choice((0.1, 5, 200)), at_write=at_write)
+        while sum(boot.ending == "power" for boot in board.boots) == cuts_before:
+            boot_count = len(board.boots)
+            self._await_reset(boot_count)
+            if len(board.boots) == boot_count:
+                raise click.ClickException("the firmware has stopped writing to flash")
+            if board.boots[boot_count - 1].ending != "power":  # a brown-out came first
+                board.cut_power(at_write=at_write)
+
+    def _inject(self, may_reset: bool) -> None:
+        """Faults are dealt from a shuffled deck, so that even a short run meets every kind."""
+        board, draw = self.board, self._random
+        faults, conditions = board.modem.faults, board.conditions
+        lasting: dict[str, tuple[object, str, object]] = {
+            "no coverage": (faults, "no_coverage", True),
+            "no SIM": (faults, "no_sim", True),
+            "unsolicited lines": (faults, "chatter", True),
+            "lost bytes": (faults, "lost_share", draw.uniform(0.01, 0.2)),
+            "late acknowledgements": (faults, "late_s", draw.uniform(5, 120)),
+            "repeated acknowledgements": (faults, "twice", True),
+            "150 s modem wait": (faults, "activation_s", 149),
+            "bad network time": (faults, "network_error_s", draw.choice((None, -3600, 53 * _YEAR_S))),
+            "SHT30 fails": (conditions, "sht30", draw.choice(("absent", "bad CRC"))),
+            "low supply": (conditions, "supply_mv", 11_000),
+            "FPGA fails": (self._fpga, "fault", draw.choice(list(Fault))),
+        }
+        passing: dict[str, Callable[[], object]] = {
+            "mute modem": partial(setattr, faults, "mute", True),
+            "modem opens nothing": partial(setattr, faults, "opens_nothing", True),
+            "modem restarts": board.modem.restart,
+            "link drops": partial(board.modem.mqtt.drop, draw.choice((None, 1, 7))),
+            "SHT30 heater on": partial(board.upset_sht30, "heater on"),
+            "SHT30 stuck bus": partial(board.upset_sht30, "stuck bus"),
+            "sudden movement": self._move,
+            "monitor and broker down": self._stop_monitor,
+            "parameter update": self._ship,
+        }
+        resetting: dict[str, Callable[[], object]] = {
+            "brown-outs": partial(setattr, faults, "brownouts", draw.randint(1, 3)),
+            "frozen task": self._freeze,
+        }
+        kinds = lasting.keys() | passing.keys() | (resetting.keys() if may_reset else set())
+        self._deck = [kind for kind in self._deck if kind in kinds] or [
+            *draw.sample(sorted(lasting | passing), len(lasting | passing)),
+            *sorted(kinds & resetting.keys()),
+        ]
+        kind = self._deck.pop()
+        if kind in self._mends:
+            return
+        self.injected[kind] += 1
+        if kind in lasting:
+            part, name, value = lasting[kind]
+            self._mend_later(kind, partial(setattr, part, name, getattr(part, name)))
+            setattr(part, name, value)
+        else:
+            (passing | resetting)[kind]()
+
+    def _mend_later(self, kind: str, mend: Callable[[], object]) -> None:
+        self._mends[kind] = (self.simulation.clock() + self._random.uniform(600, 3 * 3600), mend)
+
+    def _freeze(self) -> None:
+        self._await_power()
+        self.board.upset_sht30("frozen driver")
+        self._await_reset(len(self.board.boots))
+
+    def _move(self) -> None:
+        self._shift_mm = 600 - self._shift_mm
+
+    def _ship(self) -> None:
+        running = parameters.decode(self._model.block)
+        running.settings[parameters.REFERENCE_LENGTH] += 1
+        block = parameters.encode(running.settings, running.network)
+        self._model = Model(**self._model.model_dump() | {"block": block})
+        self.depot.shipments.ship(self.depot.models.add({SITE.device: self._model}, by="soak"), by="soak")
+        self._shipped_version = self._model.version
+        if "monitor and broker down" not in self._mends:
+            self._monitor.catch_up()
+
+    def _start_monitor(self) -> None:
+        self._monitor = self._monitor_stack.enter_context(Monitor(self.depot, BrokerOptions(port=self._port)))
+
+    def _stop_monitor(self) -> None:
+        self._monitor_stack.close()
+        self._mend_later("monitor and broker down", self._start_monitor)
+
+    def _wire(self, time_s: float) -> WireState:
+        air_c = temperature_c(time_s)
+        return WireState(air_c, 70, SITE.length_mm(air_c) + self._shift_mm, 8 if time_s % 900 < 40 else 0.5)
+
+
+@click.command(help=__doc__)
+@click.option("--days", default=30.0, type=click.FloatRange(0.5), show_default=True)
+@click.option("--power-cuts", default=1000, type=click.IntRange(0), show_default=True)
+@click.option("--encoder", default="incremental", type=click.Choice(["incremental", "modbus"]))
+@click.option("--seed", type=int, help="Repeat an earlier run's faults.")
+def main(days: float, power_cuts: int, encoder: str, seed: int | None) -> None:
+    seed = random.randrange(1_000_000) if seed is None else seed
+    click.echo(f"Seed {seed}")
+    logging.getLogger("wirewatch.monitor").setLevel(logging.CRITICAL)  # its alarms are all expected here
+    with tempfile.TemporaryDirectory() as folder, Soak(Path(folder), seed, encoder) as soak:
+        checks = soak.run(days, power_cuts)
+    for kind, count in sorted(soak.injected.items()):
+        click.echo(f"{count:6}  {kind}")
+    for check in checks:
+        click.echo(f"{'pass' if check.passed else 'FAIL':>6}  {check.text}")
+    raise SystemExit(not all(check.passed for check in checks))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""What must hold at the end of a soak."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wirewatch_core import topics
+from wirewatch_core.batch import DISPLACEMENT, TIME, decode_batch
+from wirewatch_core.errors import FormatError
+from wirewatch_core.health import decode_health
+from wirewatch_core.units import CMM_PER_MM, TIME_UNCERTAIN
+from wirewatch_sim.board import HEAP_KB, Board
+
+_DAY_MS = 86_400_000
+_PERIOD_MS = 30_000
+_BOOT_MS = 2000
+_MODEM_STARTS_A_DAY = 30
+_HEAP_TOLERANCE_BYTES = 1024
+_TEMPERATURE_TOLERANCE_K = 0.08  # 80 s of the soak's ramp: a late reply, the wire's steps and a warm sensor
+
+_READ_QUEUE = """
+from wirewatch_device.queue import ReadingQueue
+queue = ReadingQueue()
+print(queue.synced, queue.dropped)
+"""
+
+
+class Check(NamedTuple):
+    passed: bool
+    text: str
+
+
+def check_soak(
+    board: Board,
+    stored: np.ndarray,
+    injected: Counter[str],
+    power_cuts: int,
+    shipped_version: int,
+    temperature_c: Callable[[np.ndarray], np.ndarray],
+) -> list[Check]:
+    mqtt = board.modem.mqtt
+    endings = Counter(boot.ending for boot in board.boots)
+    reports = _sent(board, topics.HEALTH, decode_health)
+    heap = _check_heap([report for time_ms, report in reports if time_ms >= board.boots[-1].start_ms])
+    # A write that is cut, or a task that freezes, costs the one reading that it was busy with.
+    due = sum(max(0, boot.end_ms - boot.start_ms - _BOOT_MS) // _PERIOD_MS for boot in board.boots)
+    due -= injected["power cut in a flash write"] + injected["frozen task"]
+    crashes = board.console.read_text().count("Traceback")
+    surprises = {report["last_error"] for _, report in reports if "Error: " in (report["last_error"] or "")}
+
+    queued, dropped = map(int, board.execute(_READ_QUEUE).split())
+    timed = stored[stored["flags"] & TIME_UNCERTAIN == 0]
+    mistimed = np.abs(timed["temperature_c"] - temperature_c(timed["time_s"])) > _TEMPERATURE_TOLERANCE_K
+    starts_ms = board.modem.start_times_ms
+    most_starts = max(bisect_right(starts_ms, start + _DAY_MS) - n for n, start in enumerate(starts_ms))
+    return [
+        _check_stored(board, stored, queued, dropped),
+        Check(queued >= due, f"sampling never stopped: {queued} readings, at least {due} due"),
+        Check(
+            not mistimed.any(),
+            f"times are true or marked: {mistimed.sum()} wrong, {len(stored) - len(timed)} marked",
+        ),
+        Check(
+            endings["watchdog"] <= injected["frozen task"] and not crashes and not surprises,
+            f"nothing hung or crashed: {endings['watchdog']} watchdog resets for {injected['frozen task']} "
+            f"frozen tasks, {crashes} crashes, {sorted(surprises) or 'no'} unexpected errors",
+        ),
+        heap,
+        Check(
+            endings["power"] >= power_cuts and board.formats == 1,
+            f"the file system survived {endings['power']} power cuts and {endings['brown-out']} brown-outs",
+        ),
+        Check(
+            reports[-1][1]["parameter_version"] == shipped_version,
+            f"the device runs the last of {injected['parameter update']} parameter updates",
+        ),
+        Check(most_starts <= _MODEM_STARTS_A_DAY, f"at most {most_starts} modem starts in any 24 h"),
+        Check(not mqtt.unverified_logins, f"{mqtt.unverified_logins} logins without a verified broker"),
+    ]
+
+
+def _sent(board: Board, channel: str, decode: Callable[[bytes], Any]) -> list[tuple[int, Any]]:
+    messages = []
+    for time_ms, topic, payload in board.modem.mqtt.published or ():
+        if topic.endswith(channel):
+            with suppress(FormatError):  # after lost bytes, a command can end up in a payload
+                messages.append((time_ms, decode(payload)))
+    return messages
+
+
+def _check_stored(board: Board, stored: np.ndarray, queued: int, dropped: int) -> Check:
+    """Each sequence number was sent with one content only, and the database holds just those contents."""
+    sent = sorted(
+        {
+            numbered
+            for _, batch in _sent(board, topics.READINGS, decode_batch)
+            if not batch.urgent
+            for numbered in enumerate(batch.readings, batch.first_sequence)
+        }
+    )
+    is_exact = (
+        [sequence for sequence, _ in sent] == list(range(queued))
+        and [reading[TIME] for _, reading in sent] == stored["time_s"].tolist()
+        and np.allclose(
+            [reading[DISPLACEMENT] / CMM_PER_MM for _, reading in sent], stored["displacement_mm"]
+        )
+    )
+    return Check(
+        is_exact and not dropped,
+        f"every reading stored exactly once: {queued} queued, {len(stored)} stored, {dropped} dropped",
+    )
+
+
+def _check_heap(reports: list[dict]) -> Check:
+    """Compare the start and the end of the last boot. A leak lowers even the most that is ever free."""
+    quarter = len(reports) // 4
+    if not quarter:
+        return Check(False, "the last boot was too short to judge the heap")
+    early = max(report["free_heap"] for report in reports[:quarter])
+    late = max(report["free_heap"] for report in reports[-quarter:])
+    return Check(
+        late >= early - _HEAP_TOLERANCE_BYTES,
+        f"the heap did not grow in {reports[-1]['uptime_s'] / 86400:.1f} days without a reset: "
+        f"{early} then {late} bytes free of {HEAP_KB} kB",
+    )

@@ -1,0 +1,27 @@
+"""docs/protocols.md says what the code does."""
+
+import inspect
+import re
+
+from tests.manual import ROOT, code_blocks, run_as_user, shown_commands
+from wirewatch_core import health, settings
+
+PAGE = "docs/protocols.md"
+
+
+def test_the_short_soak_passes_and_meets_every_kind_of_fault(tmp_path):
+    [command] = shown_commands(PAGE)
+    lines = run_as_user(command, tmp_path).splitlines()
+    assert sum(line.split()[0] == "pass" for line in lines) == 9
+    assert sum(line.split()[0].isdigit() for line in lines) == 24
+
+
+def test_the_example_decodes():
+    [example] = code_blocks(PAGE, "python")
+    exec(example, {})
+
+
+def test_every_setting_and_health_field_is_described():
+    names = re.findall(r'self\._(?:number|text|key)\("(\w+)"', inspect.getsource(settings))
+    page = (ROOT / PAGE).read_text()
+    assert [name for name in [*names, *health.FIELDS] if f"`{name}`" not in page] == []
