@@ -4,6 +4,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable
+from typing import cast
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
@@ -47,9 +48,6 @@ class Bridge:
         client.username_pw_set(username, password)
         if self._context:
             client.tls_set_context(self._context)
-        client.on_socket_open = lambda _, __, opened: opened.setsockopt(  # type: ignore[union-attr]
-            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-        )
         client.on_connect = lambda _, __, ___, reason, ____: self._answers.append(_RETURN_CODES[reason.value])
         client.on_subscribe = lambda _, __, ___, reasons, ____: self._answers.append(reasons[0].value)
         client.on_publish = lambda *_: self._answers.append(0)
@@ -58,6 +56,7 @@ class Bridge:
             client.connect(*self._address, keepalive=0xFFFF)
         except OSError:
             return _SERVER_UNAVAILABLE
+        cast(socket.socket, client.socket()).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         code = self._answer()
         return _SERVER_UNAVAILABLE if code is None else code
 

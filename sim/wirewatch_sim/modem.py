@@ -63,7 +63,9 @@ class Modem:
         self._changed_ms = dict(self._levels)
         self._events: list[tuple[int, int, Callable[[], None]]] = []
         self._order = itertools.count()
-        self._output = b""
+        self._output = self._input = b""
+        self._booted_ms: int | None = None
+        self._awaited: tuple[int, Callable[[bytes], None]] | None = None
         self._stop()
 
     @property
@@ -175,9 +177,8 @@ class Modem:
     def _stop(self) -> None:
         self._is_on = self._may_sleep = self.has_data = False
         self._echoes = True
-        self._booted_ms: int | None = None
+        self._booted_ms = self._awaited = None
         self._input = b""
-        self._awaited: tuple[int, Callable[[bytes], None]] | None = None
         self._events.clear()
         self.mqtt.forget()
 

@@ -222,7 +222,7 @@ class Soak:
         running = parameters.decode(self._model.block)
         running.settings[parameters.REFERENCE_LENGTH] += 1
         block = parameters.encode(running.settings, running.network)
-        self._model = Model(**self._model.model_dump() | {"block": block})
+        self._model = Model.model_validate(self._model.model_dump() | {"block": block})
         self.depot.shipments.ship(self.depot.models.add({SITE.device: self._model}, by="soak"), by="soak")
         self._shipped_version = self._model.version
         if "monitor and broker down" not in self._mends:
