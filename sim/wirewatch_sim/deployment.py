@@ -46,15 +46,15 @@ class Deployment:
         return self.simulation.clock()
 
     def install(self, device: str, fpga: Fpga | None = None) -> Board:
-        """Hang a board on the device's wire. Without an FPGA, its firmware runs the same step itself."""
+        """Hang a board on the device's wire. By default the core's step answers in the gateware's place."""
         enrolment = self.depot.devices.enrol(device, by=_OPERATOR)
         return self.simulation.add_board(
             self._folder / device,
             enrolment_settings(enrolment),
             enrolment.ca_pem or "",
             partial(self._wire, device),
-            fpga=fpga,
-            bitstream=blank_bitstream() if fpga else None,
+            fpga=fpga or Fpga(),
+            bitstream=blank_bitstream(),
             update=enrolment.update,
         )
 

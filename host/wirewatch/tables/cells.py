@@ -1,5 +1,6 @@
 """Opens a file, finds its header row, and returns the cells below it as text."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from itertools import islice, product
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import polars as pl
 
 from wirewatch.errors import InputError
@@ -25,7 +26,7 @@ MAX_SHEET_CELLS = 30_000_000
 MAX_TITLE_ROWS = 100
 
 _HEAD_BYTES = 1 << 17
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 _SEPARATORS = ",;\t|"
 
 # Given a row, how many of the required columns it names, and how many of all wanted columns.
@@ -70,13 +71,15 @@ def _check_limit(count: int, limit: int, what: str) -> None:
 
 
 def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
-    text = charset_normalizer.from_bytes(
-        content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1.0 if encoding else 0.5
-    ).best()
-    if text is None:
-        expected = encoding or "a known encoding"
-        raise InputError(f"is neither xlsx nor text in {expected}; name its encoding with --encoding")
-    return str(text).encode(), text.encoding
+    if encoding is None:
+        found = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS, compat_names=False)
+        encoding = found["encoding"] or "utf-8"
+    try:
+        return content.decode(encoding).encode().removeprefix(codecs.BOM_UTF8), encoding
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"is neither xlsx nor text in {encoding}; name its encoding with --encoding"
+        ) from error
 
 
 def _text_cells(content: bytes, encoding: str, score: HeaderScore) -> Cells:

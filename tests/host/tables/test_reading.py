@@ -78,6 +78,7 @@ SAVED = {
     "no last line end": CLEAN.strip(),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "zeros after a power cut": CLEAN + "\0" * 512,
     "gbk": ("时间,设备,温度（℃）,位移（毫米）\n" + ROWS).encode("gbk"),
     "cp1252": ("Time,Device,Temperature (°C),Displacement (mm)\n" + ROWS).encode("cp1252"),
     "titles": 'sep=,\nMast 12, 5" pulley\nExport time,2024-06-01\n\n' + CLEAN,
@@ -141,6 +142,22 @@ def test_options_settle_names_units_and_encoding(save):
     names = {"time": "время", "device": "Опора", "temperature_c": "Т", "displacement_mm": "Длина"}
     path = save(text.encode("cp1251"))
     assert values(path, columns=names, units={"displacement_mm": "m"}, encoding="cp1251") == VALUES
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Köln Süd", "cp1252"),
+        ("12.5 °C", "cp1252"),
+        ("京广线", "gbk"),
+        ("多云/多云 30℃/20℃ 无持续风向≤3级", "gbk"),
+        ("晴 31℃/24℃", "utf-8"),
+    ],
+)
+def test_a_few_letters_among_numbers_keep_their_encoding(save, text, encoding, rows):
+    path = save(("date,words\n" + f"2019-06-01,{text}\n" * rows).encode(encoding))
+    assert set(read_table(path, [Column("words", Kind.TEXT)])["words"]) == {text}
 
 
 def test_a_failed_sensor_keeps_its_rows(save):
