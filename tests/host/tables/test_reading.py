@@ -150,7 +150,7 @@ def test_options_settle_names_units_and_encoding(save):
     [
         ("Köln Süd", "cp1252"),
         ("12.5 °C", "cp1252"),
-        ("京广线", "gbk"),
+        ("京广线 雷击", "gbk"),
         ("多云/多云 30℃/20℃ 无持续风向≤3级", "gbk"),
         ("晴 31℃/24℃", "utf-8"),
     ],
