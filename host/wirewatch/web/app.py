@@ -25,7 +25,7 @@ from wirewatch.web.pages.frame import note_revision
 _DESCRIPTION = """Send an API token as `Authorization: Bearer TOKEN`.
 Any user may read; changes need an operator.
 Times are ISO 8601: answers are in UTC, and a time sent with no offset is in the depot's time zone.
-An error is `{"detail": "what went wrong"}`, with the status 401, 403, 404, 413, 422 or 503."""
+An error is `{"detail": "what went wrong"}`, with the status 401, 403, 404, 422 or 503."""
 _LARGEST_BODY_BYTES = 1_000_000
 _HEADERS = {
     # Plotly and the strips set styles inline. Scripts come only from our own files.

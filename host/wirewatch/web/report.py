@@ -247,7 +247,8 @@ def _needs(month: SiteMonth) -> list[tuple[int, float, str]]:
             needs.append((0 if alarm.urgent else 1, alarm.raised_s, f"{alarm.kind} alarm standing"))
     if month.least_travel_mm is not None and month.least_travel_mm < LITTLE_TRAVEL_MM:
         needs.append((2, month.least_travel_mm, f"only {amount(month.least_travel_mm, 'mm')} of travel left"))
-    if month.deviation_mm is not None and abs(month.deviation_mm) > LARGE_DEVIATION_MM:
+    # Without a model, "expected" is only the design's straight line.
+    if month.record.model_version and month.deviation_mm and abs(month.deviation_mm) > LARGE_DEVIATION_MM:
         text = f"{amount(month.deviation_mm, 'mm', signed=True)} off expected"
         needs.append((4, -abs(month.deviation_mm), text))
     faults = (alarm for alarm in month.raised if alarm.kind != "offline" and not alarm.during_work)

@@ -15,6 +15,8 @@ environment.filters.update(
     amount=wording.amount,
     counted=wording.counted,
     duration=wording.duration,
+    in_zone=wording.in_zone,
+    outlook_days=wording.outlook_days,
     percent=wording.percent,
     place=wording.place,
     sentence=wording.sentence,

@@ -1,7 +1,8 @@
 """Numbers, times and states as people read them. The templates use these as filters."""
 
 import math
-from datetime import datetime, tzinfo
+import re
+from datetime import UTC, datetime, tzinfo
 
 from wirewatch.sites import Site
 
@@ -13,6 +14,7 @@ STATE_NAMES = {
     "learning": "Learning",
     "healthy": "Healthy",
 }
+_UTC_TIME = re.compile(r"(20\d\d-\d\d-\d\d)[ T](\d\d:\d\d)(?: UTC|:\d\dZ)")
 
 
 def amount(value: float | None, unit: str = "", digits: int = 0, *, signed: bool = False) -> str:
@@ -37,8 +39,34 @@ def duration(seconds: float | None) -> str:
     return amount(max(seconds, 0), "s")
 
 
+def age(time_s: float | None, now_s: float) -> str:
+    if time_s is None:
+        return "never"
+    return "just now" if now_s - time_s < 10 else f"{duration(now_s - time_s)} ago"
+
+
 def moment(time_s: float | None, zone: tzinfo) -> str:
     return UNKNOWN if time_s is None else f"{datetime.fromtimestamp(time_s, zone):%Y-%m-%d %H:%M}"
+
+
+def in_zone(text: str, zone: tzinfo) -> str:
+    """Evidence and the audit trail are stored with UTC times. A page gives every time in one zone."""
+
+    def convert(match: re.Match[str]) -> str:
+        try:
+            time = datetime.fromisoformat(f"{match[1]} {match[2]}").replace(tzinfo=UTC)
+        except ValueError:  # a comment may hold anything
+            return match[0]
+        return moment(time.timestamp(), zone)
+
+    return _UTC_TIME.sub(convert, text)
+
+
+def outlook_days(days: float | None) -> str:
+    """Far ahead, a count of days would claim more than a creep rate can tell."""
+    if days is None or days < 730:
+        return amount(days, "days")
+    return "over 10 years" if days > 3652 else amount(days / 365.25, "years")
 
 
 def counted(count: int, noun: str) -> str:
@@ -50,9 +78,10 @@ def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].rstrip('.')}."
 
 
-def place(site: Site) -> str:
+def place(site: Site, *, brief: bool = False) -> str:
     km = None if site.km is None else f"km {site.km:.3f}"
-    return " · ".join(filter(None, (site.line, km, site.mast and f"mast {site.mast}", site.wire)))
+    parts = (site.line, km) if brief else (site.line, km, site.mast and f"mast {site.mast}", site.wire)
+    return " · ".join(filter(None, parts))
 
 
 def version(number: int | None) -> str:

@@ -47,6 +47,7 @@ def alarm_list(
         "alarms.html",
         "/alarms",
         show=show,
+        notifying=bool(depot.channels.all()),
         page=shown,
         sites=sites,
         open_count=len(listed),

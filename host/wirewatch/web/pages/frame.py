@@ -96,6 +96,6 @@ def _signed_in_values(request: Request) -> dict[str, Any]:
         "now_s": now_s,
         "zone": zone,
         "when": lambda time_s: wording.moment(time_s, zone),
-        "ago": lambda time_s: "never" if time_s is None else f"{wording.duration(now_s - time_s)} ago",
+        "ago": lambda time_s: wording.age(time_s, now_s),
         "with_query": with_query,
     }

@@ -3,6 +3,8 @@
 const DAY_S = 86400;
 const WIDEST_S = 5 * 366 * DAY_S;
 const SHOWN_GAP_S = 900;
+const NARROWEST_S = 60;
+const MOST_LABELS = 8;
 
 const card = document.getElementById("history");
 const curves = document.getElementById("curves");
@@ -64,7 +66,7 @@ function baseLayout() {
     font: { family: getComputedStyle(card).fontFamily, size: 12, color: colour("faint") },
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("rule"), font: { color: colour("ink") } },
     legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yref: "container", yanchor: "top" },
-    margin: { l: 52, r: 14, t: 50, b: 42 },
+    margin: { l: 52, r: 14, t: curves.clientWidth < 480 ? 68 : 50, b: 42 },
     uirevision: JSON.stringify(period),
   };
 }
@@ -104,30 +106,36 @@ function drawCurves(series, data) {
     ["Air temperature, °C", 0.16, 0.29],
     ["Vibration, mm", 0, 0.1],
   ];
+  // Past silence shows as a gap, unless a backlog has since filled it.
+  const alarms = series.alarms.filter((alarm) => alarm.kind !== "offline" || alarm.cleared_s === null);
+  // What has just happened should not be lost in the chart's edge.
+  const margin_s = period.span_s ? Math.round(period.span_s / 60) : 0;
   const layout = {
     ...baseLayout(),
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger must still scroll the page
     hovermode: "x unified",
     hoversubplots: "axis",
     xaxis: axis({
-      type: "date", anchor: "y4", range: [toAxis(series.start_s), toAxis(series.end_s)],
+      type: "date", anchor: "y4", tickangle: 0, nticks: Math.ceil(curves.clientWidth / 90),
+      range: [toAxis(series.start_s), toAxis(series.end_s + margin_s)],
       hoverformat: "%Y-%m-%d %H:%M:%S", spikethickness: 1, spikemode: "across", spikecolor: colour("faint"),
     }),
     annotations: panels.map(([text, , top]) => label(`<b>${text}</b>`, { x: 0, y: top, xanchor: "left", yanchor: "bottom" })),
-    shapes: series.alarms.flatMap((alarm) => alarmShapes(alarm, series)),
+    shapes: alarms.flatMap((alarm) => alarmShapes(alarm, series, alarms.length <= MOST_LABELS)),
   };
   panels.forEach(([, bottom, top], index) => {
-    layout[`yaxis${index ? index + 1 : ""}`] = axis({ domain: [bottom, top], fixedrange: true, nticks: index < 2 ? 6 : 4 });
+    layout[`yaxis${index ? index + 1 : ""}`] = axis({ domain: [bottom, top], fixedrange: true, nticks: [7, 6, 4, 3][index] });
   });
   if (!x.length) layout.annotations.push(label("No readings in this period", { x: 0.5, y: 0.8, font: { size: 15 } }));
   return Plotly.react(curves, traces, layout, CONFIG);
 }
 
-function alarmShapes(alarm, series) {
+function alarmShapes(alarm, series, labelled) {
   const ink = colour(alarm.kind === "offline" ? "silent" : "alarm");
   const span = { yref: "paper", y0: 0, y1: 1, x0: toAxis(alarm.raised_s), layer: "below" };
   // A label goes on the side of its line that has room.
   const late = alarm.raised_s > (series.start_s + series.end_s) / 2;
-  const text = { text: series.alarms.length > 8 ? "" : ` ${alarm.kind} `, font: { color: ink }, textangle: 0 };
+  const text = { text: labelled ? ` ${alarm.kind} ` : "", font: { color: ink }, textangle: 0 };
   return [
     { ...span, type: "rect", x1: toAxis(alarm.cleared_s ?? series.end_s), fillcolor: ink, opacity: 0.07, line: { width: 0 } },
     {
@@ -163,14 +171,14 @@ function drawScatter(data) {
 
 function describe(step_s) {
   if (!step_s) return "every reading";
-  const [size_s, unit] = [[DAY_S, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size_s]) => step_s % size_s === 0);
-  return `means of ${step_s / size_s} ${unit}`;
+  const [size_s, unit] = [[DAY_S, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size_s]) => step_s >= size_s);
+  return `means of ${+(step_s / size_s).toFixed(1)} ${unit}`;
 }
 
 async function load() {
   const ticket = ++newestLoad;
   const query = new URLSearchParams(period.span_s ? period : { start: iso(period.start_s), end: iso(period.end_s) });
-  query.set("max_points", Math.min(Math.max(Math.round(1.5 * curves.clientWidth), 500), 2000));
+  query.set("max_points", Math.min(Math.max(Math.round(3.5 * curves.clientWidth), 1000), 3000));
   const resolution = document.getElementById("resolution");
   const response = await fetch(`${sitePath}/series?${query}`).catch(() => null);
   resolution.classList.toggle("bad", !response?.ok);
@@ -197,23 +205,30 @@ function show(newPeriod) {
   return load();
 }
 
-function zoomOut() {
-  const span_s = Math.min(4 * (shown.end_s - shown.start_s), WIDEST_S);
-  const middle_s = (shown.start_s + shown.end_s) / 2;
-  const reachesNow = middle_s + span_s / 2 >= shown.now_s;
-  show(reachesNow ? { span_s } : { start_s: middle_s - span_s / 2, end_s: middle_s + span_s / 2 });
+// Scales the period and shifts it by a share of its length. One that reaches the present follows the clock.
+function move(scale, shift) {
+  if (!shown) return;
+  const old_s = period.span_s ?? period.end_s - period.start_s;
+  const span_s = Math.round(Math.min(Math.max(scale * old_s, NARROWEST_S), WIDEST_S));
+  const middle_s = (period.end_s ?? shown.now_s) + (shift - 0.5) * old_s;
+  const end_s = Math.round(middle_s + span_s / 2);
+  const follows = end_s >= shown.now_s || (period.span_s && !shift);
+  show(follows ? { span_s } : { start_s: end_s - span_s, end_s });
 }
 
 await Plotly.newPlot(curves, [], { ...baseLayout(), xaxis: { visible: false }, yaxis: { visible: false } }, CONFIG);
 curves.on("plotly_relayout", (change) => {
   if (!Object.keys(change).some((key) => key.startsWith("xaxis.range"))) return;
   const [start_s, end_s] = curves.layout.xaxis.range.map(fromAxis);
-  show({ start_s: Math.floor(start_s), end_s: Math.max(Math.ceil(end_s), Math.floor(start_s) + 60) });
+  show({ start_s: Math.floor(start_s), end_s: Math.max(Math.ceil(end_s), Math.floor(start_s) + NARROWEST_S) });
 });
-curves.on("plotly_doubleclick", zoomOut);
+curves.on("plotly_doubleclick", () => move(4, 0));
 curves.addEventListener("pointerdown", () => (dragging = true));
 for (const name of ["pointerup", "pointercancel"]) document.addEventListener(name, () => (dragging = false));
-card.addEventListener("click", ({ target }) => target.dataset.span && show({ span_s: +target.dataset.span }));
+card.addEventListener("click", ({ target: { dataset } }) => {
+  if (dataset.span) show({ span_s: +dataset.span });
+  if (dataset.scale) move(+dataset.scale, +dataset.shift);
+});
 document.addEventListener("refreshed", () => (!shown || period.span_s || shown.end_s > shown.now_s) && load());
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", load);
 load();

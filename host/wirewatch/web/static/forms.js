@@ -41,8 +41,14 @@ async function call(form) {
     throw new Error("The monitor did not answer, so this may not have been done.");
   });
   const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(capitalised(answer.detail ?? `the monitor answered ${response.status}`));
+  if (!response.ok) throw new Error(capitalised(answer.detail ?? `the monitor answered ${response.status} ${response.statusText}`));
   return answer;
+}
+
+// A form may ask first, and so may a field that has been given a new value.
+function confirmed(form) {
+  const changed = [...form.elements].filter((field) => field.value && field.value !== field.defaultValue);
+  return [form, ...changed].every(({ dataset }) => !dataset.confirm || confirm(dataset.confirm));
 }
 
 // Shows what is told only once, such as a new token.
@@ -57,7 +63,7 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!form.dataset.api) return;
   event.preventDefault();
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
+  if (!confirmed(form)) return;
   const button = event.submitter;
   const error = form.querySelector(".error");
   button.disabled = true;
