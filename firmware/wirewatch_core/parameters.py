@@ -67,12 +67,7 @@ class Parameters:
 def _check(settings: "list[int]", network: "list[int]") -> None:
     if len(settings) != SETTING_COUNT:
         raise FormatError(f"a parameter block has {SETTING_COUNT} settings, not {len(settings)}")
-    start = 0
-    for name, lowest, highest, count in SETTING_FIELDS:
-        for word in settings[start : start + count]:
-            if not lowest <= word <= highest:
-                raise FormatError(f"{name} must be from {lowest} to {highest}, not {word}")
-        start += count
+    step.check_fields(settings, SETTING_FIELDS)
     step.check_network(network)
 
 
@@ -100,7 +95,7 @@ def decode(block: bytes) -> Parameters:
 
 
 def default() -> Parameters:
-    """For a device that has not been trained: no curve, and enough drift to follow the weights without one."""
+    """For an untrained device: no curve, and enough drift to follow the weights without one."""
     settings = [0] * DRIFTS + [2 * step.VARIANCE_PER_MM2] * DRIFT_COUNT
     settings[VIBRATION_GAIN] = RATIO_ONE
     widths = [[step.INVERSE_WIDTH_ONE] * 3] * 3

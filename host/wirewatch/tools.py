@@ -15,6 +15,7 @@ _CONDA_SPECS = {
     "micropython": "micropython >=1.26",
     "mosquitto": "mosquitto >=2.0.20",
     "pg_ctl": "postgresql >=15",
+    "verilator": "verilator >=5.036",
 }
 
 

@@ -10,6 +10,7 @@ from wirewatch.alarms.slots import HOUR_S, SLOT_S
 from wirewatch.alarms.view import FLOOR_MM, FLOOR_S, View
 
 SAME_EVENT_S = HOUR_S
+MARGINAL_S = HOUR_S  # how long a deviation of under twice the band must last
 REPAIRED_SHARE = 0.4  # of the fault's size, still left after a repair
 QUIET_S = 3 * HOUR_S  # longer than sun and cloud can hide a fault
 QUIET_AFTER_REPAIR_S = 1800
@@ -66,7 +67,9 @@ class Aging:
             self.beyond_since_s = None
         elif self.beyond_since_s is None:
             self.beyond_since_s = view.time_s
-        elif view.time_s - self.beyond_since_s >= FLOOR_S:
+        elif view.time_s - self.beyond_since_s >= (
+            FLOOR_S if abs(view.deviation_mm) > 2 * view.band_mm else MARGINAL_S
+        ):
             fault = Fault(
                 "", self.beyond_since_s, 0.0, view.deviation_mm, False, _against(view.has_neighbours)
             )
@@ -89,9 +92,14 @@ class Aging:
                 fault = Fault("", history.hours[0].time_s, 0.0, size_mm, False, against)
                 self._raise(fault, view.now_s, ledger)
 
-    def hand_over(self, since_s: float, true_cause: str, ledger: Ledger) -> None:
-        """Alarms raised since then were the first signs of another fault: it takes the earliest over."""
-        for fault in [fault for fault in self.faults if ledger.standing[fault.cause].raised_s >= since_s]:
+    def hand_over(self, since_s: float, true_cause: str, ledger: Ledger, earlier_s: float = 0) -> None:
+        """Alarms raised since then were the first signs of another fault: it takes the earliest over.
+
+        Those that began with no step may be `earlier_s` older still.
+        """
+        for fault in self.faults.copy():
+            if ledger.standing[fault.cause].raised_s < since_s - (0 if fault.is_step else earlier_s):
+                continue
             self.faults.remove(fault)
             if true_cause in ledger:
                 ledger.clear(fault.cause, ledger.standing[fault.cause].raised_s)

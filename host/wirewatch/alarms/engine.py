@@ -39,7 +39,7 @@ class Engine:
     def feed(self, key: str, readings: np.ndarray, heard_s: float | None = None) -> Assessment:
         """Take a READING array. A reading no newer than the last gets NaNs and changes nothing.
 
-        Silence runs from `heard_s`, when the readings arrived. Without it, gaps between them count as silence.
+        Silence runs from `heard_s`, when the readings arrived. Without it, their gaps count as silence.
         """
         return self.feed_together({key: readings}, heard_s)[key]
 

@@ -23,7 +23,8 @@ SHARED_DOUBT = 0.5  # no two masts get the same sun
 SPREAD_DOUBT = 4
 # Alone, a device cannot tell unaccustomed sun from a fault, so it allows for sun as the day warms.
 LONE_SUN_K = 1.0
-LONE_SUN_PER_WARMING = 1.0
+SUN_PER_WARMING = 1.0
+UNSHARED_SUN = 0.3
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Judge:
         return self.reference.offset_mm - setting.baseline_creep_mm
 
     def take_slot(self, slot: Slot, now_s: int, setting: Setting, neighbours: Neighbours) -> None:
-        """Judge the slot before this one. By now the neighbours have sent theirs, without being waited for."""
+        """Judge the slot before this one. By now the neighbours have sent theirs, with no waiting."""
         earlier, self.waiting = self.waiting, None
         if earlier:
             self._judge_slot(earlier, now_s, setting, neighbours)
@@ -147,16 +148,19 @@ class Judge:
             limits.band_per_wind * slot.wind_mm,
             setting.baseline_error_mm,
         )
+        coolest_mm = min([hour.line_mm for hour in self.history.hours] or [slot.line_mm])
+        sun_mm = SUN_PER_WARMING * max(0.0, slot.line_mm - coolest_mm)
         if shared:
             shared_mm = shared.deviation_k * slope * limits.neighbour_gain
             weather_mm = hypot(
-                limits.band_mm[part], SHARED_DOUBT * shared_mm, SPREAD_DOUBT * shared.spread_k * slope
+                limits.band_mm[part],
+                SHARED_DOUBT * shared_mm,
+                UNSHARED_SUN * sun_mm,
+                SPREAD_DOUBT * shared.spread_k * slope,
             )
         else:
             shared_mm = 0.0
-            coolest_mm = min((hour.line_mm for hour in self.history.hours), default=slot.line_mm)
-            sun_mm = LONE_SUN_K * slope + LONE_SUN_PER_WARMING * max(0.0, slot.line_mm - coolest_mm)
-            weather_mm = limits.lone_band_mm[part] + sun_mm
+            weather_mm = limits.lone_band_mm[part] + LONE_SUN_K * slope + sun_mm
         return View(
             now_s=now_s,
             time_s=slot.last_s,

@@ -8,12 +8,14 @@ from wirewatch.alarms.aging import Aging
 from wirewatch.alarms.history import History
 from wirewatch.alarms.ledger import Ledger, when
 from wirewatch.alarms.slots import HOUR_S
-from wirewatch.alarms.view import FLOOR_MM, View
+from wirewatch.alarms.view import View
 
 CAUSE = "movement"
 JAMMED_SHARE = 0.5  # of the expected movement
+FREE_SHARE = 0.7
 STILL_MM = 8.0  # what filtered readings of motionless weights wander by, in calm air
-LEAST_JAM_S = HOUR_S
+LEAST_JAM_S = 2 * HOUR_S
+STORM_S = 36 * HOUR_S  # wind can hide stillness for this long, while the deviation already shows
 FREE_S = HOUR_S
 REVERSAL_HOURS = 8
 
@@ -61,6 +63,7 @@ class Movement:
     before_mm: float = 0.0  # the deviation when the weights last moved
     free_since_s: float | None = None
     free_length: Span = field(default_factory=Span)
+    free_expected: Span = field(default_factory=Span)
     last_length_mm: float = 0.0
 
     def restart(self) -> None:
@@ -76,7 +79,7 @@ class Movement:
             still.due_mm > max(jam_mm + view.doubt_mm, still.made_mm / JAMMED_SHARE)
             and view.time_s - still.since_s >= LEAST_JAM_S
         ):
-            aging.hand_over(still.since_s, CAUSE, ledger)
+            aging.hand_over(still.since_s, CAUSE, ledger, earlier_s=STORM_S)
             evidence = (
                 f"Since {when(still.since_s)} the weights have moved {still.made_mm:.0f} mm, "
                 f"where temperature called for {still.due_mm:.0f} mm"
@@ -114,9 +117,12 @@ class Movement:
             self.free_since_s = None
             return
         if self.free_since_s is None:
-            self.free_since_s, self.free_length = view.time_s, Span()
+            self.free_since_s, self.free_length, self.free_expected = view.time_s, Span(), Span()
             self.free_length.add(self.last_length_mm)
-        has_moved = self.free_length.add(view.length_mm) > 1.2 * max(view.band_mm, FLOOR_MM) + view.wind_mm
+        due_mm = self.free_expected.add(view.expected_mm)
+        has_moved = self.free_length.add(view.length_mm) > max(
+            2 * STILL_MM + view.wind_mm, FREE_SHARE * due_mm
+        )
         is_still = self.stillness.since_s <= ledger.standing[CAUSE].raised_s
         if has_moved and not is_still and view.time_s - self.free_since_s >= FREE_S:
             ledger.clear(CAUSE, view.now_s)

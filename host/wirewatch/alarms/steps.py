@@ -18,6 +18,10 @@ ABSORB_SIGMAS = 5
 RESTART_MM = 500.0
 BIAS_S = 420
 GUST_S = 60
+# A train can look like a step at first, so the readings must also have stayed up since this age.
+STAYED_FROM_S = 600
+STAYED_SHARE = 0.8
+RECENT_S = 150
 
 STEP = np.dtype([("size_mm", "f8"), ("at_least_mm", "f8"), ("onset_s", "f8")])
 STEP_STATE = np.dtype(
@@ -25,7 +29,11 @@ STEP_STATE = np.dtype(
         (name, "f8")
         for name in ("time_s", "gust", "level", "bias", "level_variance", "covariance", "bias_variance")
     ]
-    + [(name, "f8", ONSETS) for name in ("onset_s", "in_level", "in_bias", "evidence", "information")]
+    + [("recent", "f8"), ("offset", "f8")]
+    + [
+        (name, "f8", ONSETS)
+        for name in ("onset_s", "in_level", "in_bias", "evidence", "information", "before", "lowest")
+    ]
 )
 
 
@@ -35,7 +43,7 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
     state = states[0]
     # in_level and in_bias: how much of a 1 mm step the filter has since taken into each.
     onset_s, in_level, in_bias = state.onset_s, state.in_level, state.in_bias
-    evidence, information = state.evidence, state.information
+    evidence, information, before, lowest = state.evidence, state.information, state.before, state.lowest
     for index in range(len(readings)):
         row, time_s = trace[index], readings[index].time_s
         residual = row.corrected_mm - row.curve_mm
@@ -46,6 +54,7 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
         if state.time_s == 0 or abs(residual - state.level) > RESTART_MM:
             state.level, state.bias, state.gust = residual, 0.0, row.shake_mm
             state.level_variance, state.covariance, state.bias_variance = 1e4, 0.0, 100.0
+            state.recent = state.offset = residual
             interval_s = ONSET_S
             for onset in range(ONSETS):
                 onset_s[onset] = 0
@@ -76,6 +85,9 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
             onset = time_s // ONSET_S % ONSETS
             onset_s[onset] = time_s
             in_level[onset] = in_bias[onset] = evidence[onset] = information[onset] = 0.0
+            before[onset], lowest[onset] = state.offset, np.inf
+        state.offset = row.filtered_mm - row.curve_mm
+        state.recent += (residual - state.recent) * interval_s / (interval_s + RECENT_S)
         likeliest, likelihood = 0, 0.0
         step = steps[index]
         for onset in range(ONSETS):
@@ -89,9 +101,13 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
             information[onset] += signature * precision * signature
             if evidence[onset] ** 2 > likelihood * information[onset]:
                 likeliest, likelihood = onset, evidence[onset] ** 2 / information[onset]
-            if age_s >= LEAST_AGE_S and evidence[onset] > step.at_least_mm * information[onset]:
+            if age_s >= STAYED_FROM_S:
+                lowest[onset] = min(lowest[onset], state.recent - before[onset])
+            if age_s >= LEAST_AGE_S and STAYED_SHARE * lowest[onset] > step.at_least_mm:
                 size_mm = evidence[onset] / information[onset]
-                at_least_mm = size_mm - SIGMAS / np.sqrt(information[onset])
+                at_least_mm = min(
+                    size_mm - SIGMAS / np.sqrt(information[onset]), STAYED_SHARE * lowest[onset]
+                )
                 if at_least_mm > step.at_least_mm:
                     step.size_mm, step.at_least_mm, step.onset_s = size_mm, at_least_mm, onset_s[onset]
 

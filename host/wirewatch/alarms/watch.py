@@ -102,7 +102,7 @@ class Watch:
         return self._state.silence
 
     def feed(self, readings: np.ndarray, heard_s: float | None, result: Assessment) -> Iterator[int]:
-        """Fill `result`, yielding the time before each decision, so that a line's devices can keep in step."""
+        """Fill `result`, yielding the time before each decision, so that devices can keep in step."""
         state, judge, setting = self._state, self._state.judge, self._setting
         time_s = readings["time_s"]
         seen_s = np.maximum.accumulate(np.concatenate((state.silence.times_s[-1:] or [-1], time_s)))

@@ -17,7 +17,8 @@ def _describe(model: "Model") -> str:
     return (
         f"{model.device}: {(summary.last_s - summary.first_s) / 86400:.1f} days, "
         f"{summary.coldest_c:.1f} to {summary.hottest_c:.1f} C, {summary.slope_mm_per_k:.1f} mm/K. "
-        f"Detects steps from {summary.smallest_step_mm:.0f} mm and creep from {summary.smallest_creep_mm:.0f} mm."
+        f"Detects steps from {summary.smallest_step_mm:.0f} mm "
+        f"and creep from {summary.smallest_creep_mm:.0f} mm."
     )
 
 

@@ -50,7 +50,8 @@ def carry_baseline(
     warnings = []
     if abs(creep_mm) > max(FLOOR_MM / 2, error_mm):
         warnings.append(
-            f"The level is {creep_mm:+.0f} mm from the baseline of {when(old.since_s)}, and alarms still count it."
+            f"The level is {creep_mm:+.0f} mm from the baseline of {when(old.since_s)}, "
+            "and alarms still count it."
         )
     return Baseline(
         since_s=old.since_s, site=fresh.site or old.site, creep_mm=creep_mm, error_mm=error_mm

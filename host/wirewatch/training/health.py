@@ -6,7 +6,7 @@ from wirewatch.alarms.ledger import when
 from wirewatch.alarms.slots import DAY_S, HOUR_S
 from wirewatch.alarms.view import FLOOR_MM
 from wirewatch.sites import Site
-from wirewatch.training.blocks import robust_spread
+from wirewatch.training.blocks import by_time_of_day
 from wirewatch.training.curve import CurveFit
 from wirewatch.training.line import LineFit, usable_readings
 
@@ -21,7 +21,8 @@ def health_warnings(readings: np.ndarray, site: Site | None, line: LineFit, curv
     usable = usable_readings(readings)
     time_s, slope = line.blocks.time_s, line.settings.slope_mm_per_k
     warnings = [
-        f"Not healthy: the level jumped {size_mm:+.0f} mm at {when(at_s)}. The level before it is the baseline."
+        f"Not healthy: the level jumped {size_mm:+.0f} mm at {when(at_s)}. "
+        "The level before it is the baseline."
         for at_s, size_mm in line.shifts
         if abs(size_mm) > FLOOR_MM / 2
     ]
@@ -30,12 +31,14 @@ def health_warnings(readings: np.ndarray, site: Site | None, line: LineFit, curv
             f"Not healthy: the level crept {line.trend_mm:+.0f} mm during the log. Its start is the baseline."
         )
     residual_mm = curve.bend_mm - curve.network.output_mm(curve.inputs)
-    is_stray = np.abs(residual_mm) > max(STRAY_SPREADS * robust_spread(residual_mm), FLOOR_MM + slope)
+    usual_mm = by_time_of_day(time_s, np.abs(residual_mm), 24, 0.7)[(time_s % DAY_S // HOUR_S).astype(int)]
+    is_stray = np.abs(residual_mm) > np.maximum(STRAY_SPREADS * usual_mm, FLOOR_MM + slope)
     stray_hours = is_stray.sum() * np.median(np.diff(time_s)) / HOUR_S
     if stray_hours > STRAY_HOURS:
         warnings.append(
-            f"Not healthy: for {stray_hours:.0f} h, first at {when(time_s[is_stray][0])}, the weights were up to "
-            f"{np.abs(residual_mm).max():.0f} mm off their curve. Look for a jam or a faulty sensor."
+            f"Not healthy: for {stray_hours:.0f} h, first at {when(time_s[is_stray][0])}, "
+            f"the weights were up to {np.abs(residual_mm).max():.0f} mm off their curve. "
+            "Look for a jam or a faulty sensor."
         )
     if site and abs(slope / site.slope_mm_per_k - 1) > SLOPE_MISMATCH:
         warnings.append(

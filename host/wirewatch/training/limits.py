@@ -17,9 +17,9 @@ from wirewatch.sites import Site
 from wirewatch.training.blocks import Blocks, by_time_of_day
 
 # A limit is a high quantile times a factor. A maximum would let one fault in the log blind the device.
-BAND_PER_QUANTILE = 3.0
+BAND_PER_QUANTILE = 4.0
 LEAST_STEP_MM = 13.0
-STEP_PER_QUANTILE = 2.0
+STEP_PER_QUANTILE = 1.0
 LEAST_JAM_MM = 35.0
 LEAST_STEADY_S = 1800
 BAND_PER_WIND = 1.5
@@ -92,6 +92,9 @@ def learn_limits(log: Healthy, shared_k: np.ndarray) -> Limits:
     residual_mm = np.asarray(slots.filtered_mm) - slots.curve_mm
     widening = 1 + SHORT_LOG_DAYS * DAY_S / (np.ptp(time_s) + SLOT_S) / 2
 
+    slip_mm = 2 * log.settings.friction_mm
+    sun_mm = np.quantile(np.abs(residual_mm), 0.9)
+
     # With no sun in the log the neighbours say nothing, and a gain of one is the safe guess.
     has_neighbours = np.isfinite(shared_k)
     shared_mm = np.nan_to_num(shared_k) * slope
@@ -101,18 +104,25 @@ def learn_limits(log: Healthy, shared_k: np.ndarray) -> Limits:
 
     def band_mm(deviation_mm: np.ndarray) -> tuple[float, ...]:
         usual_mm = by_time_of_day(time_s, np.abs(deviation_mm), DAY_PARTS, 0.85)
-        return tuple((BAND_PER_QUANTILE * 1.5 * widening * usual_mm).round(1))
+        # The sun rises and sets at other hours in other seasons.
+        usual_mm = np.hypot(usual_mm, usual_mm.max() / 2)
+        return tuple((BAND_PER_QUANTILE * widening * usual_mm + slip_mm).round(1))
 
     hours = Blocks(time_s, np.ones(len(time_s), bool), HOUR_S).mean(residual_mm).tolist()
     lasting = [abs(lasting_mm(hours[start : start + 24])) for start in range(0, max(1, len(hours) - 23), 3)]
     creep_mm = 3 * (np.median(lasting) + np.median(np.abs(residual_mm)))
     steady_s = np.quantile(time_s - slots.steady_since_s, 0.9)
     return Limits(
-        step_mm=max(LEAST_STEP_MM, STEP_PER_QUANTILE * widening * np.quantile(log.step_rises_mm, 0.97)),
+        step_mm=max(
+            LEAST_STEP_MM,
+            slip_mm + widening * (sun_mm + STEP_PER_QUANTILE * np.quantile(log.step_rises_mm, 0.97)),
+        ),
         band_mm=band_mm(own_mm if has_neighbours.mean() > 0.5 else residual_mm),
         lone_band_mm=band_mm(residual_mm),
         creep_mm=creep_mm * widening,
-        jam_mm=max(LEAST_JAM_MM, 2 * widening * _longest_standstill_mm(log.slots, gain * shared_mm)),
+        jam_mm=max(
+            LEAST_JAM_MM, slip_mm + 2 * widening * _longest_standstill_mm(log.slots, gain * shared_mm)
+        ),
         band_per_wind=BAND_PER_WIND,
         neighbour_gain=gain,
         steady_temperature_s=min(DAY_S, max(LEAST_STEADY_S, 10 * steady_s, 4 * np.median(np.diff(time_s)))),

@@ -14,7 +14,7 @@ from wirewatch_core.filter import COLDEST_CC, HOTTEST_CC
 from wirewatch_core.units import CC_PER_C
 
 SITE_SLOPE_ERROR = 0.05  # anchor distances and expansion coefficients are nominal
-LEAST_SLOPE_ERROR = 0.01
+LEAST_SLOPE_ERROR = 0.005
 SCATTER_PER_SHAKE = 1.15  # the filter's noise variances assume this
 FRICTIONS_MM = (0, 2, 4, 6, 9, 12, 16, 22, 30, 40, 60)
 LEAST_SHIFT_MM = 20
@@ -70,7 +70,7 @@ def _vibration_gain(readings: np.ndarray) -> float:
     if telling.sum() < 100:
         return 1.0
     return float(
-        np.clip(robust_spread(scatter_mm[telling] / vibration_mm[telling]) / SCATTER_PER_SHAKE, 0.25, 16)
+        np.clip(robust_spread(scatter_mm[telling] / vibration_mm[telling]) / SCATTER_PER_SHAKE, 1, 16)
     )
 
 
