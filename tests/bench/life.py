@@ -80,12 +80,9 @@ def validate(table, options, method="wirewatch"):
         rmse, mae, r2 = score(found[column].to_numpy(), found["actual"].to_numpy())
         print(f"{name:28}{rmse:8.2f}{mae:8.2f}{r2:8.3f}")
     covered = found["actual"].is_between(found["rul_low"], found["rul_high"])
-    print(
-        f"90% interval covers {covered.mean():.1%}, mean width {(found['rul_high'] - found['rul_low']).mean():.1f}"
-    )
-    print(
-        f"below the longest life it covers {covered.filter(found['actual'] < found['actual'].max()).mean():.1%}"
-    )
+    uncapped = covered.filter(found["actual"] < found["actual"].max())
+    width = (found["rul_high"] - found["rul_low"]).mean()
+    print(f"interval covers {covered.mean():.1%} ({uncapped.mean():.1%} below the cap), width {width:.1f}")
 
 
 def paper(table, options):

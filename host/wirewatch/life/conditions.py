@@ -11,7 +11,9 @@ from wirewatch.life.stored import Array, Stored
 
 _MAX_REGIMES = 24
 _MIN_ROWS_PER_REGIME = 10
+_MAX_CONDITIONS = 4
 _MIN_JUMPS = 50
+_JUMPS_SAMPLED = 8000
 _WORTHWHILE = 0.8  # a correction must leave at most this share of some column's jumps
 _MAX_WEAR_CORRELATION = 0.2
 
@@ -73,7 +75,7 @@ class Conditions(Stored):
     def fit(cls, histories: Histories, *, correct: bool) -> "Conditions":
         """Without `correct`, the measurements are only put on a common scale."""
         lowest, highest = _limits(histories.values)
-        values = np.clip(histories.values, lowest, highest)
+        values = _tamed(histories.values, lowest, highest)
         follows = np.flatnonzero(~histories.starts & correct)
         regimes = Regimes.fit(values, follows)
         values = regimes.standardise(values)
@@ -89,14 +91,15 @@ class Conditions(Stored):
             spreads=np.where(spreads > 1e-3, spreads, 1),
         )
 
-    @property
-    def columns(self) -> list[int]:
-        """The columns found to be conditions."""
-        return sorted({*self.regimes.keys, *np.flatnonzero(self.influences.any(axis=1)).tolist()})
+    def describe(self, names: list[str]) -> list[str]:
+        """What is corrected for."""
+        count = len(self.regimes.centres)
+        linear = [names[column] for column in np.flatnonzero(self.influences.any(axis=1))]
+        return [f"{count} distinct regimes"] * (count > 1) + linear
 
     def wear(self, values: np.ndarray) -> np.ndarray:
         """Measurements in standard deviations from those of an asset as new. NaN stays NaN."""
-        standard = self.regimes.standardise(np.clip(values, self.lowest, self.highest))
+        standard = self.regimes.standardise(_tamed(values, self.lowest, self.highest))
         return (_without(standard, self.influences) - self.as_new) / self.spreads
 
 
@@ -105,11 +108,17 @@ def _mean(values: np.ndarray) -> np.ndarray:
 
 
 def _limits(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Bounds that wear stays within, and that keep a glitch such as -9999 from setting the scale."""
+    """Bounds that wear stays well within."""
     measured = np.where(np.isnan(values).all(axis=0), 0, values)
     least, low, high, most = np.nanquantile(measured, [0, 0.02, 0.98, 1], axis=0)
     margin = 2 * np.where(high > low, high - low, most - least)
     return low - margin, high + margin
+
+
+def _tamed(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
+    """Hold values within the limits. Those far outside are glitches, and count as missing."""
+    held = np.clip(values, lowest, highest)
+    return np.where(np.abs(values - held) > 4 * (highest - lowest), np.nan, held)
 
 
 def _levels(cells: np.ndarray) -> np.ndarray:
@@ -145,24 +154,40 @@ def _influences(values: np.ndarray, histories: Histories, follows: np.ndarray) -
     influences = np.zeros((count, count))
     if len(follows) < _MIN_JUMPS:
         return influences
-    jumps = np.nan_to_num(values[follows] - values[follows - 1])
+    follows = follows[:: len(follows) // _JUMPS_SAMPLED + 1]
+    jumps = values[follows] - values[follows - 1]
     change = np.nan_to_num(values - values[histories.first_row])[follows]
-    age = histories.age[follows]
-    wears = np.maximum(_strength(change, age), _strength(np.abs(change), age) / 2)
-    varies = jumps.std(axis=0) > 1e-3
+    progress = (histories.position / np.bincount(histories.first_row)[histories.first_row])[follows]
+    signs = [np.nan_to_num(values[follows]), change, np.abs(change)]
+    wears = np.max([_strength(sign, progress) for sign in signs], axis=0)
+    candidates = np.flatnonzero((wears < _MAX_WEAR_CORRELATION) & (_mean(jumps**2) > 1e-6)).tolist()
     conditions: list[int] = []
     left = np.ones(count)
-    for column in np.argsort(wears, kind="stable"):
-        if wears[column] > _MAX_WEAR_CORRELATION or not varies[column] or left[column] < _WORTHWHILE:
-            continue
-        trial = [*conditions, column]
-        slopes = np.linalg.lstsq(jumps[:, trial], jumps)[0]
-        shares = (jumps - jumps[:, trial] @ slopes).var(axis=0) / np.where(varies, jumps.var(axis=0), 1)
-        shares[trial] = shares[~varies] = 1
-        if (shares / left).min() < _WORTHWHILE:
-            conditions, left = trial, np.maximum(shares, 1e-9)
-            influences[conditions] = slopes * (shares < 0.95)
+    while candidates and len(conditions) < _MAX_CONDITIONS:
+        trials = {column: _explain(jumps, [*conditions, column]) for column in candidates}
+        gains = {column: np.log(left / shares).sum() for column, (_, shares) in trials.items()}
+        # A measurement that a condition swamps explains almost as much as the condition, but it wears.
+        leaders = [column for column in gains if gains[column] >= 0.8 * max(gains.values())]
+        best = min(leaders or candidates, key=lambda column: wears[column])
+        slopes, shares = trials[best]
+        if (shares / left).min() > _WORTHWHILE:
+            break
+        candidates.remove(best)
+        conditions, left = [*conditions, best], shares
+        influences[conditions] = slopes * (shares < 0.95)
     return influences
+
+
+def _explain(jumps: np.ndarray, conditions: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Regress each column's jumps on those of `conditions`. Return the slopes and the share left over."""
+    jumps = jumps[~np.isnan(jumps[:, conditions]).any(axis=1)]
+    causes, seen, effects = jumps[:, conditions], ~np.isnan(jumps), np.nan_to_num(jumps)
+    squares = np.tensordot(seen.T.astype(float), causes[:, :, None] * causes[:, None, :], 1)
+    products = effects.T @ causes
+    slopes = np.linalg.solve(squares + 1e-6 * np.eye(len(conditions)), products[:, :, None])[:, :, 0]
+    shares = 1 - (slopes * products).sum(axis=1) / ((effects**2).sum(axis=0) + 1e-6)
+    shares[conditions] = shares[seen.sum(axis=0) < _MIN_JUMPS] = 1
+    return slopes.T, np.maximum(shares, 1e-3)
 
 
 def _strength(values: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -139,12 +139,11 @@ def candidate_features(summary: np.ndarray, age: np.ndarray, directions: np.ndar
     return np.hstack([part.reshape(len(age), -1) for part in parts], dtype=np.float32)
 
 
-def candidate_names(measurements: list[str], directions: np.ndarray) -> list[str]:
-    if directions.shape[1] == 0:
-        return measurements
-    indices = ["health index"] + [f"wear pattern {number}" for number in range(1, directions.shape[1])]
-    return [
-        "time since the life's first inspection",
-        *(f"{name}: {_STATISTICS[statistic]}" for statistic in _PER_MEASUREMENT for name in measurements),
-        *(f"{name}: {statistic}" for statistic in _STATISTICS for name in indices),
-    ]
+def credit_measurements(contributions: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Share out the candidates' contributions among the measurements. That of age is left out."""
+    count, indices = directions.shape
+    if indices == 0:
+        return contributions
+    direct, combined = np.split(contributions[1:], [len(_PER_MEASUREMENT) * count])
+    parts = np.abs(directions) / (np.abs(directions).sum(axis=0) + 1e-30)
+    return direct.reshape(-1, count).sum(axis=0) + parts @ combined.reshape(-1, indices).sum(axis=0)

@@ -19,12 +19,13 @@ from wirewatch.life.stored import Stored
 _LEARNER = "SVM"
 _CUTS = 1000
 _MAX_CUTS_PER_LIFE = 6
-_RARELY = 0.01
+_RARELY = 0.005
+_MARGIN = 0.04
 
 
 class LateStarts(Stored):
     estimator: Estimator
-    threshold: float  # lives in training rarely began with a lower estimate than this
+    threshold: float  # a little below the estimates with which lives in training began
 
     @classmethod
     def fit(
@@ -35,9 +36,8 @@ class LateStarts(Stored):
         fit = lessons.folds.fit({_LEARNER: (learner, learner.initial)})[_LEARNER]
         estimator = lessons.estimator(Stack(bases={_LEARNER: fit.bag}, meta=None), fit.unseen)
         sample = np.random.default_rng(seed).permutation(len(summary))[:3000]
-        return cls(
-            estimator=estimator, threshold=np.quantile(_share_at_start(estimator, summary[sample]), _RARELY)
-        )
+        lowest = np.quantile(_share_at_start(estimator, summary[sample]), _RARELY)
+        return cls(estimator=estimator, threshold=lowest - _MARGIN)
 
     def recognise(self, summary: np.ndarray) -> np.ndarray:
         return _share_at_start(self.estimator, summary) < self.threshold

@@ -1,6 +1,5 @@
 """The six candidate learners and the meta-learner: how each is fitted, where it starts, what is searched."""
 
-import math
 import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from wirewatch.life.predictors import Neighbours, Network, Predictor, SupportVec
 
 Setting = dict[str, Any]
 TREE_LEARNERS = ("XGBoost", "GBDT", "RF")
+_PASSES = 15
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,11 @@ def _fit_averaged(
 ) -> Network:
     """Average the weights of the last epochs, which cancels the jitter of a high learning rate."""
     network = _perceptron(seed, min(128, len(targets)), **options)
-    epochs = int(np.clip(updates / math.ceil(len(targets) / 128), 15, 60))
-    recent: deque[list[np.ndarray]] = deque(maxlen=epochs // 3)
-    for _ in range(epochs):
+    # Each call has a fixed cost, so a small table is repeated within calls rather than by more of them.
+    repeats = int(np.clip(round(updates * 128 / len(targets) / _PASSES), 1, 4))
+    features, targets = np.tile(features, (repeats, 1)), np.tile(targets, repeats)
+    recent: deque[list[np.ndarray]] = deque(maxlen=_PASSES // 3)
+    for _ in range(_PASSES):
         network.partial_fit(features, targets)
         recent.append([array.copy() for array in network.coefs_ + network.intercepts_])
     arrays = [np.mean(copies, axis=0) for copies in zip(*recent, strict=True)]
@@ -96,12 +98,18 @@ def _fit_averaged(
 
 
 def _fit_blend(opinions: np.ndarray, targets: np.ndarray, seed: int, **options: Any) -> Network:
-    """An MLP that corrects the best weighted mean of the learners, and so starts no worse than any."""
-    shortcut = nnls(opinions, targets)[0].astype(np.float32)
+    """An MLP that corrects a weighted mean of the learners, and so starts from a good answer."""
+    count = opinions.shape[1]
+    errors = (opinions - targets[:, None]).astype(float)
+    # Learners err alike, so unrestrained weights would follow chance. They are drawn towards equal ones.
+    size = np.sqrt((errors**2).sum(axis=0).min()) + 1e-9
+    system = np.vstack([errors / size, 0.15 * np.eye(count), np.full(count, 100)])
+    shortcut = nnls(system, np.r_[np.zeros(len(errors) + count), 100])[0].astype(np.float32)
     # The remainder is small; the MLP's random start would swamp it unless it is magnified.
     gain = 10
-    remainder = gain * (targets - opinions @ shortcut)
-    network = _fit_averaged(opinions, remainder, seed, layers=1, updates=600, **options)
+    remainder = targets - opinions @ shortcut
+    remainder = gain * (remainder - remainder.mean())
+    network = _fit_averaged(opinions, remainder, seed, layers=1, updates=300, **options)
     return Network(
         weights=[network.weights[0], network.weights[1] / gain],
         biases=[network.biases[0], network.biases[1] / gain],
@@ -225,7 +233,7 @@ DEFAULT = Method(
                 "units": (32, 48, 64),
                 "learning_rate": (2e-3, 4e-3, 8e-3, 16e-3),
                 "l2": (0.02, 0.05, 0.1, 0.2, 0.5, 1),
-                "updates": (1000, 1400, 2000),
+                "updates": (700, 1400, 2100),
             },
         ),
         "SVM": Learner(

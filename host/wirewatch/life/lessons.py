@@ -8,7 +8,13 @@ import numpy as np
 from wirewatch.errors import InputError
 from wirewatch.life.censoring import complete_lives, lives_beyond
 from wirewatch.life.estimator import Estimator
-from wirewatch.life.features import Features, Summariser, candidate_features, candidate_names, wear_directions
+from wirewatch.life.features import (
+    Features,
+    Summariser,
+    candidate_features,
+    credit_measurements,
+    wear_directions,
+)
 from wirewatch.life.folds import Folds, deal_assets
 from wirewatch.life.histories import Histories
 from wirewatch.life.intervals import Intervals
@@ -21,8 +27,7 @@ class Lessons:
     features: Features
     longest: float
     folds: Folds
-    feature_names: list[str]
-    contributions: dict[str, np.ndarray]
+    contributions: dict[str, np.ndarray]  # by tree learner, for each measurement
     rows: Histories
     position: np.ndarray
 
@@ -32,13 +37,13 @@ class Lessons:
     ) -> "Lessons":
         labelled = np.flatnonzero(~np.isnan(histories.left))
         summary, rows = summariser.summarise(histories, labelled), histories.take(labelled)
+        if not np.ptp(summary[:, 0], axis=0).any():
+            raise InputError("no measurement varies, so there is nothing to learn from")
         longest = rows.left.max()
         targets = (rows.left / longest).astype(np.float32)
 
         directions = wear_directions(summary[rows.known], targets[rows.known])
         candidates = candidate_features(summary, histories.age[labelled], directions)
-        if not np.ptp(candidates, axis=0).any():
-            raise InputError("no measurement varies, so there is nothing to learn from")
         fold = deal_assets(rows.asset, rows.known, fold_count, seed)
         folds = complete_lives(Folds(candidates, targets, fold, seed), rows.censored)
         contributions = _contributions(folds, method)
@@ -52,8 +57,9 @@ class Lessons:
             features=features,
             longest=longest,
             folds=replace(folds, features=features.of(summary, histories.age[labelled])),
-            feature_names=candidate_names(histories.names, directions),
-            contributions=contributions,
+            contributions={
+                name: credit_measurements(shares, directions) for name, shares in contributions.items()
+            },
             rows=rows,
             position=histories.position[labelled],
         )

@@ -48,9 +48,7 @@ class Model(Stored):
             text = gzip.decompress(Path(path).read_bytes())
             version = _Header.model_validate_json(text).version
             if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {version} and this Wirewatch reads up to {FORMAT_VERSION}; upgrade"
-                )
+                raise InputError(f"{path} was written by a newer Wirewatch (format {version}); upgrade")
             return cls.model_validate_json(text)
         except (gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
             raise InputError(f"{path} is not a model from `wirewatch life train`, or is damaged") from error

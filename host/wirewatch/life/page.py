@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from wirewatch.files import replacing
 from wirewatch.life.report import META, STACK, Report
 
-_FEATURES_SHOWN = 15
+_MEASUREMENTS_SHOWN = 15
 _POINTS_SHOWN = 4000
 _COLOURS = {
     "XGBoost": "#0072b2",
@@ -55,12 +55,12 @@ def _axes(width: float, height: float, **options: object) -> tuple[Figure, Axes]
 
 
 def _contributions(report: Report) -> Figure:
-    shown = np.argsort(-np.sum(list(report.contributions.values()), axis=0))[:_FEATURES_SHOWN]
+    shown = np.argsort(-np.sum(list(report.contributions.values()), axis=0))[:_MEASUREMENTS_SHOWN]
     figure, axes = _axes(8, 1.4 + 0.3 * len(shown), xlabel="Share of the error removed, %")
     for number, (name, shares) in enumerate(report.contributions.items()):
         places = np.arange(len(shown)) + 0.27 * (number - 1)
         axes.barh(places, 100 * shares[shown], 0.27, label=name, color=_COLOURS[name])
-    axes.set_yticks(range(len(shown)), [report.feature_names[number][:50] for number in shown])
+    axes.set_yticks(range(len(shown)), [report.histories.names[number][:50] for number in shown])
     axes.invert_yaxis()
     axes.legend(loc="lower right")
     return figure
@@ -99,7 +99,8 @@ def _against_actual(report: Report) -> Figure:
     shown = slice(None, None, len(report.held_out) // _POINTS_SHOWN + 1)
     axes.plot(report.held_out.left[shown], report.interval[shown, 0], ".", ms=4, alpha=0.35, rasterized=True)
     axes.axline((0, 0), slope=1, color="black", linewidth=0.8)
-    axes.set_aspect("equal")
+    reach = 1.03 * max(report.held_out.left.max(), report.interval[:, 0].max())
+    axes.set(xlim=(-0.02 * reach, reach), ylim=(-0.02 * reach, reach))
     return figure
 
 
@@ -125,28 +126,44 @@ def _lives(report: Report) -> Figure:
 def _taylor(report: Report) -> Figure:
     """Radius is standard deviation and angle is correlation, so distance from the truth is centred RMSE."""
     actual = report.held_out.left
-    series = report.after | {"Stack before search": report.before[STACK]}
+    truth = actual.std()
     places = {}
-    for name, predicted in series.items():
-        along = np.mean((predicted - predicted.mean()) * (actual - actual.mean())) / (actual.std() or 1)
-        places[name] = (np.arctan2(np.sqrt(max(predicted.var() - along**2, 0)), along), predicted.std())
-    widest = max(angle for angle, _ in places.values())
-    limit = min(max(1.5 * widest, 0.3), np.pi / 2 if widest <= np.pi / 2 else np.pi)
-    reach = 1.15 * max(actual.std(), *(radius for _, radius in places.values())) or 1
+    for name, predicted in (report.after | {"Stack before search": report.before[STACK]}).items():
+        along = np.mean((predicted - predicted.mean()) * (actual - actual.mean())) / (truth or 1)
+        places[name] = complex(along, np.sqrt(max(predicted.var() - along**2, 0)))
+    points = np.array(list(places.values()))
+    reach = 1.2 * max(truth, *np.abs(points)) or 1
 
-    figure, axes = _axes(9, 4.2, projection="polar", thetamin=0, thetamax=np.degrees(limit))
-    marks = np.array([-0.9, -0.5, 0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995])
-    marks = marks[(np.arccos(marks) <= limit) & (np.arccos(marks) > limit / 6)]
-    axes.set_xticks(np.arccos(marks), [f"{mark:g}" for mark in marks])
-    angles, radii = np.meshgrid(np.linspace(0, limit, 120), np.linspace(0, reach, 120))
-    distances = np.abs(radii * np.exp(1j * angles) - actual.std())
-    axes.clabel(
-        axes.contour(angles, radii, distances, 7, colors="#888888", linewidths=0.7, linestyles="dashed")
-    )
-    axes.plot(0, actual.std(), "k*", ms=13, label="Actual", clip_on=False)
-    for name, place in places.items():
-        face = _COLOURS.get(name, "none")
-        axes.plot(*place, "D" if STACK in name else "o", mfc=face, mec="black", mew=0.6, ms=6, label=name)
-    axes.set_ylim(0, reach)
-    figure.legend(loc="outside right center")
+    figure = Figure((9, 4.3), layout="constrained")
+    whole, close = figure.subplots(1, 2)
+    left = -reach if points.real.min() < 0 else 0
+    _taylor_grid(whole, truth, reach, complex(left, 0), complex(reach, reach))
+    rim = reach * np.exp(1j * np.linspace(0, np.pi if left else np.pi / 2, 100))
+    whole.plot(rim.real, rim.imag, "k", linewidth=0.8, clip_on=False)
+    for correlation in (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99):
+        end = reach * np.exp(1j * np.arccos(correlation))
+        whole.plot([0, end.real], [0, end.imag], color="#0072b2", linewidth=0.4)
+        whole.text(1.01 * end.real, 1.01 * end.imag, correlation, color="#0072b2", fontsize=8)
+    whole.text(0.72 * reach, 0.78 * reach, "Correlation", color="#0072b2", rotation=-45)
+    whole.spines[["top", "right"]].set_visible(False)
+    whole.set(xlabel=f"Standard deviation, {report.unit}")
+    whole.plot(truth, 0, "k*", ms=13, label="Actual", clip_on=False)
+
+    middle = complex(points.real.min() + points.real.max(), points.imag.min() + points.imag.max()) / 2
+    half = complex(1, 1) * (0.75 * max(np.ptp(points.real), np.ptp(points.imag)) + reach / 1000)
+    _taylor_grid(close, truth, reach, middle - half, middle + half)
+    close.set(title="Enlarged", xticks=[], yticks=[])
+    for axes, size in ((whole, 5), (close, 9)):
+        for name, place in places.items():
+            style = {"mfc": _COLOURS.get(name, "none"), "mec": "black", "mew": 0.6, "ms": size}
+            axes.plot(place.real, place.imag, "D" if STACK in name else "o", label=name, **style)
+    figure.legend(*whole.get_legend_handles_labels(), loc="outside right center")
     return figure
+
+
+def _taylor_grid(axes: Axes, truth: float, reach: float, low: complex, high: complex) -> None:
+    across, up = np.meshgrid(np.linspace(low.real, high.real, 80), np.linspace(low.imag, high.imag, 80))
+    errors = np.where(np.hypot(across, up) <= reach, np.hypot(across - truth, up), np.nan)
+    arcs = axes.contour(across, up, errors, 6, colors="#777777", linewidths=0.7, linestyles="dashed")
+    axes.clabel(arcs, fontsize=8)
+    axes.set(xlim=(low.real, high.real), ylim=(low.imag, high.imag), aspect="equal")

@@ -1,5 +1,6 @@
 """Fitted learners as plain numbers, so that a model file needs no pickle and outlives library versions."""
 
+import functools
 from typing import Annotated, Literal
 
 import numpy as np
@@ -16,17 +17,14 @@ class Trees(Stored):
     ubjson: Array  # XGBoost's own portable format
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        return self._booster().inplace_predict(features)
+        return _booster(self.ubjson.tobytes()).inplace_predict(features)
 
     def contributions(self) -> np.ndarray:
         """Each feature's share of the loss that the splits removed."""
-        booster = self._booster()
+        booster = _booster(self.ubjson.tobytes())
         scores = booster.get_score(importance_type="total_gain")
         gains = np.array([scores.get(f"f{number}", 0.0) for number in range(booster.num_features())])
         return gains / (gains.sum() or 1)
-
-    def _booster(self) -> xgboost.Booster:
-        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.ubjson))
 
 
 class Network(Stored):
@@ -101,6 +99,11 @@ class Stack(Stored):
     def predict(self, features: np.ndarray) -> np.ndarray:
         opinions = np.column_stack([bag.predict(features) for bag in self.bases.values()])
         return opinions[:, 0] if self.meta is None else self.meta.predict(opinions)
+
+
+@functools.lru_cache(maxsize=32)
+def _booster(ubjson: bytes) -> xgboost.Booster:
+    return xgboost.Booster({"nthread": 1}, model_file=bytearray(ubjson))
 
 
 def _blocks(features: np.ndarray) -> list[np.ndarray]:

@@ -45,8 +45,7 @@ class Report:
     bases: list[str]
     diverse: list[str]
     correlations: np.ndarray
-    feature_names: list[str]
-    contributions: dict[str, np.ndarray]
+    contributions: dict[str, np.ndarray]  # by tree learner, for each measurement
     conditions: list[str]
     trials: dict[str, list[Trial]]
     best_settings: dict[str, Setting]
