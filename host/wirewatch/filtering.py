@@ -40,7 +40,7 @@ for _module in (step, device):
 
 
 @register_jitable
-def _hundredths(value: float) -> int:
+def hundredths(value: float) -> int:
     return round(min(max(value, -1e6), 1e6) * 100) if np.isfinite(value) else units.MISSING
 
 
@@ -57,9 +57,9 @@ def _compile() -> tuple[Callable[..., Any], ...]:
         outputs = np.empty(step.OUTPUT_SIZE, np.int64)
         for index in range(len(readings)):
             reading, row = readings[index], trace[index]
-            temperature_cc = _hundredths(reading.temperature_c)
-            displacement_cmm = _hundredths(reading.displacement_mm)
-            vibration_cmm = _hundredths(reading.vibration_mm)
+            temperature_cc = hundredths(reading.temperature_c)
+            displacement_cmm = hundredths(reading.displacement_mm)
+            vibration_cmm = hundredths(reading.vibration_mm)
             device.prepare(
                 settings, memory, reading.time_s, temperature_cc, displacement_cmm, vibration_cmm, inputs
             )

@@ -139,7 +139,7 @@ def record_models(
     readings_path: Path, models_path: Path, count: int, options: "TableOptions"
 ) -> dict[str, "Run"]:
     """The steps that each device's filter takes on `count` of its readings."""
-    from wirewatch.filtering import _hundredths
+    from wirewatch.filtering import hundredths
     from wirewatch.model import load_models
     from wirewatch.readings import read_readings
     from wirewatch_core import parameters
@@ -153,7 +153,7 @@ def record_models(
     for device, model in models.items():
         chosen = readings[device][:: max(1, len(readings[device]) // count)][:count]
         values = chosen[["time_s", "temperature_c", "displacement_mm", "vibration_mm"]].tolist()
-        integers = ((time_s, *map(_hundredths, measured)) for time_s, *measured in values)
+        integers = ((time_s, *map(hundredths, measured)) for time_s, *measured in values)
         runs[device] = recorded_run(parameters.decode(model.block), integers)
     return runs
 
