@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 BUFFER_BYTES = 2048  # more than the longest line in either direction
 PROMPT = b">"
+_READ_BYTES = 512  # small pieces find room in a fragmented heap
 _MAX_LINES = 16
 _ERRORS = (b"ERROR", b"+CME ERROR", b"+CMS ERROR")
 _SHORTEST_POLL_MS = 20
@@ -32,19 +33,13 @@ class AtPort:
 
     def poll(self) -> bool:
         """Take in what has arrived, and return whether there was anything."""
-        if count := self._uart.any():
-            self._unparsed += self._uart.read(count) or b""
-        while (end := self._unparsed.find(b"\n")) >= 0:
-            line = self._unparsed[:end].strip()
-            self._unparsed = self._unparsed[end + 1 :]
-            if line and not self._intercept(line):
-                self._keep(line)
+        waiting = self._uart.any()
+        for left in range(waiting, 0, -_READ_BYTES):
+            self._parse(self._uart.read(min(left, _READ_BYTES)) or b"")
         if self._unparsed.strip() == PROMPT:  # the one line that has no ending
             self._keep(PROMPT)
             self._unparsed = b""
-        elif len(self._unparsed) > BUFFER_BYTES:
-            self._unparsed = b""
-        return count > 0
+        return waiting > 0
 
     def send(self, command: str) -> None:
         """Start a command. Whatever came too late for the one before is forgotten."""
@@ -88,6 +83,16 @@ class AtPort:
         answer = yield from self.expect(start, timeout_s)
         yield from self.expect("OK", 2)
         return answer
+
+    def _parse(self, data: bytes) -> None:
+        self._unparsed += data
+        while (end := self._unparsed.find(b"\n")) >= 0:
+            line = self._unparsed[:end].strip()
+            self._unparsed = self._unparsed[end + 1 :]
+            if line and not self._intercept(line):
+                self._keep(line)
+        if len(self._unparsed) > BUFFER_BYTES:
+            self._unparsed = b""
 
     def _keep(self, line: bytes) -> None:
         self._lines.append(line)

@@ -90,6 +90,7 @@ class Modem:
         # From the factory, results go to the USB port, and every MQTT command answers only OK.
         yield from self.port.command('+QURCCFG="urcport","uart1"')
         yield from self.port.command("+QSCLK=1")
+        yield from self.port.command("+CEREG=0")  # a saved mode 2 would add fields to its answers
 
     def check_sim(self) -> "Task":
         for _ in range(10):
@@ -104,6 +105,10 @@ class Modem:
 
     def register(self) -> "Task":
         settings = self._settings
+        try:  # start from a closed context, because one that shows an address may still carry nothing
+            yield from self.port.command("+QIDEACT=1", 40)
+        except ModemError:
+            pass  # there was none; if the modem is stuck, the next command says so
         if settings.apn:  # before attaching, since LTE opens the context as it attaches
             login = f'"{settings.apn_username}","{settings.apn_password}",{settings.apn_authentication}'
             yield from self.port.command(f'+QICSGP=1,1,"{settings.apn}",{login}')
@@ -115,8 +120,6 @@ class Modem:
         raise ModemError("network refuses this SIM" if state == _DENIED else "no network")
 
     def open_data(self) -> "Task":
-        """Always from a closed context, because one that shows an address may still carry nothing."""
-        yield from self.port.command("+QIDEACT=1", 40)
         self.port.send("+QIACT=1")
         yield from self.port.expect("OK", 150)
 

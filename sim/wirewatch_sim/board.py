@@ -316,6 +316,5 @@ class Board:
         self.boots[-1].ending = ending
         for gpio in _MODEM_PINS:
             self.modem.set_pin(gpio, 0)
-        self.modem.take_output()
         if self._fpga:
             self._fpga.reset()

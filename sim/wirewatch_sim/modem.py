@@ -21,6 +21,7 @@ _SIM_READY_MS = 2000
 _SEARCH_MS = 6000
 _WAKING_MS = 50
 _ANSWER_MS = 10
+_PIECE_BYTES, _PIECE_MS = 512, 40  # a little faster than the UART
 _COMMAND = re.compile(r"AT(\+?[A-Z]*\d?\??)(?:=(.*))?$")
 _CHATTER = ('+QIND: "csq",18,99', "+CEREG: 1", "+QIND: SMS DONE", '+CTZE: "+04",0', "+QMTPING: 0,0")
 
@@ -81,7 +82,10 @@ class Modem:
         self.mqtt.poll()
 
     def take_output(self) -> bytes:
-        output, self._output = self._output, b""
+        """A long output comes in pieces, so that passing it on takes little of the board's heap."""
+        output, self._output = self._output[:_PIECE_BYTES], self._output[_PIECE_BYTES:]
+        if self._output:
+            self.after(_PIECE_MS, lambda: None)
         return output
 
     def set_pin(self, gpio: int, level: int) -> None:
@@ -178,7 +182,7 @@ class Modem:
         self._is_on = self._may_sleep = self.has_data = False
         self._echoes = True
         self._booted_ms = self._awaited = None
-        self._input = b""
+        self._input = self._output = b""
         self._events.clear()
         self.mqtt.forget()
 
@@ -203,7 +207,7 @@ class Modem:
     def _execute_general(self, name: str, arguments: list[str]) -> None:
         assert self._booted_ms is not None
         match name, arguments:
-            case ("", []) | ("+QICSGP", ["1", "1", _, _, _, "0" | "1" | "2"]):
+            case ("", []) | ("+CEREG", ["0"]) | ("+QICSGP", ["1", "1", _, _, _, "0" | "1" | "2"]):
                 self.say("OK")
             case "E0", []:
                 self._echoes = False
