@@ -41,6 +41,7 @@ for _module in (step, device):
 
 @register_jitable
 def hundredths(value: float) -> int:
+    """A measurement as the device counts it."""
     return round(min(max(value, -1e6), 1e6) * 100) if np.isfinite(value) else units.MISSING
 
 

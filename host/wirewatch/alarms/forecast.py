@@ -16,9 +16,9 @@ class Travel:
     topping_c: float | None = None
 
 
-def forecast_travel(judge: Judge, setting: Setting, reference_c: float) -> Travel:
+def forecast_travel(judge: Judge, setting: Setting, length_mm: float | None, reference_c: float) -> Travel:
     """Days count from the last day's lowest position. Temperatures allow for the last day's sun."""
-    site, length_mm, hours = setting.site, judge.last_length_mm, judge.history.hours
+    site, hours = setting.site, judge.history.hours
     if site is None or length_mm is None:
         return Travel()
     ground_mm = site.max_length_mm

@@ -23,10 +23,10 @@ class Hour(NamedTuple):
 
 
 def lasting_mm(deviations_mm: list[float]) -> float:
-    """The deviation kept up for three quarters of the time, which no day of sun can fake."""
+    """The deviation kept up for nearly all the time, night included, which sun cannot fake."""
     ordered = sorted(deviations_mm)
-    quarter = len(ordered) // 4
-    return max(ordered[quarter], 0.0) + min(ordered[-1 - quarter], 0.0)
+    spared = len(ordered) // 8
+    return max(ordered[spared], 0.0) + min(ordered[-1 - spared], 0.0)
 
 
 @dataclass

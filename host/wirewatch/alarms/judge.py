@@ -23,8 +23,8 @@ SHARED_DOUBT = 0.5  # no two masts get the same sun
 SPREAD_DOUBT = 4
 # Alone, a device cannot tell unaccustomed sun from a fault, so it allows for sun as the day warms.
 LONE_SUN_K = 1.0
-SUN_PER_WARMING = 1.0
-UNSHARED_SUN = 0.3
+LONE_SUN_PER_WARMING = 1.0
+GALE_MM = 15.0  # vibration beyond which the rope's lean, learned in lighter winds, is a guess
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,6 @@ class Judge:
     history: History = field(default_factory=History)
     waiting: Slot | None = None
     view: View | None = None
-    last_length_mm: float | None = None
     no_steps_before_s: float = 0.0
 
     def offset_mm(self, setting: Setting) -> float:
@@ -76,13 +75,8 @@ class Judge:
             self.waiting = slot
 
     def take_jump(self, jump: Jump, now_s: int, curve_mm: float, setting: Setting) -> None:
-        if (
-            jump.onset_s > self.no_steps_before_s
-            or not self.reference.levelling
-            or self.reference.levelling.slots
-        ):
-            expected_mm = curve_mm + self.offset_mm(setting) if setting.slope_mm_per_k else nan
-            self.extremes.judge_jump(jump, now_s, expected_mm, setting.site, self.ledger)
+        expected_mm = curve_mm + self.offset_mm(setting) if setting.slope_mm_per_k else nan
+        self.extremes.judge_jump(jump, now_s, expected_mm, setting.site, self.ledger)
 
     def take_step(
         self, step: tuple[float, float, float], now_s: int, setting: Setting, neighbours: Neighbours
@@ -99,8 +93,10 @@ class Judge:
             max(0.0, after.deviation_k - before.deviation_k) * scale_mm_per_k if before and after else 0.0
         )
         doubt_mm = self.sensors.doubt_k * setting.slope_mm_per_k / 2
-        if not setting.is_trained and self.view:
-            doubt_mm += self.view.wind_mm * setting.limits.band_per_wind
+        wind_mm = self.view.wind_mm if self.view else 0.0
+        doubt_mm += (
+            max(0.0, wind_mm - GALE_MM) / 2 if setting.is_trained else wind_mm * setting.limits.band_per_wind
+        )
         if (
             at_least_mm - (1 + SHARED_DOUBT) * shared_mm > setting.limits.step_mm + doubt_mm
             and size_mm >= FLOOR_MM
@@ -112,7 +108,6 @@ class Judge:
         ledger, limits = self.ledger, setting.limits
         can_compare = self.sensors.judge(slot, now_s, limits.steady_temperature_s, self.aging, ledger)
         if slot.lengths:
-            self.last_length_mm = slot.filtered_mm
             can_compare &= self.extremes.judge(slot, now_s, setting.site, ledger)
         levelling = self.reference.levelling
         if not can_compare or (levelling and slot.first_s < levelling.since_s):
@@ -148,18 +143,17 @@ class Judge:
             limits.band_per_wind * slot.wind_mm,
             setting.baseline_error_mm,
         )
-        coolest_mm = min([hour.line_mm for hour in self.history.hours] or [slot.line_mm])
-        sun_mm = SUN_PER_WARMING * max(0.0, slot.line_mm - coolest_mm)
         if shared:
             shared_mm = shared.deviation_k * slope * limits.neighbour_gain
             weather_mm = hypot(
                 limits.band_mm[part],
                 SHARED_DOUBT * shared_mm,
-                UNSHARED_SUN * sun_mm,
                 SPREAD_DOUBT * shared.spread_k * slope,
             )
         else:
             shared_mm = 0.0
+            coolest_mm = min([hour.line_mm for hour in self.history.hours] or [slot.line_mm])
+            sun_mm = LONE_SUN_PER_WARMING * max(0.0, slot.line_mm - coolest_mm)
             weather_mm = limits.lone_band_mm[part] + LONE_SUN_K * slope + sun_mm
         return View(
             now_s=now_s,

@@ -52,6 +52,10 @@ class Meter:
         """The jumps in readings that have come out of turn."""
         return self._find_jumps(self._jumps.copy(), readings)
 
+    def forget_level(self) -> None:
+        """The next reading is no jump, wherever it lies."""
+        self._jumps[:] = 0
+
     def _find_jumps(self, state: np.ndarray, readings: np.ndarray) -> list[Jump]:
         rows = np.empty((len(readings), JUMP_FIELDS))
         count = find_jumps(state, readings, self._slope_mm_per_k, self._ground_mm, rows)

@@ -14,7 +14,7 @@ CAUSE = "movement"
 JAMMED_SHARE = 0.5  # of the expected movement
 FREE_SHARE = 0.7
 STILL_MM = 8.0  # what filtered readings of motionless weights wander by, in calm air
-LEAST_JAM_S = 2 * HOUR_S
+LEAST_JAM_S = 2 * HOUR_S  # at the limit; a larger shortfall is believed sooner
 STORM_S = 36 * HOUR_S  # wind can hide stillness for this long, while the deviation already shows
 FREE_S = HOUR_S
 REVERSAL_HOURS = 8
@@ -58,12 +58,20 @@ class Stillness:
 
 
 @dataclass
+class Release:
+    """Where the weights were when they came back within the band."""
+
+    since_s: float
+    length_mm: float
+    expected_mm: float
+    has_moved: bool
+
+
+@dataclass
 class Movement:
     stillness: Stillness = field(default_factory=Stillness)
     before_mm: float = 0.0  # the deviation when the weights last moved
-    free_since_s: float | None = None
-    free_length: Span = field(default_factory=Span)
-    free_expected: Span = field(default_factory=Span)
+    release: Release | None = None
     last_length_mm: float = 0.0
 
     def restart(self) -> None:
@@ -76,8 +84,8 @@ class Movement:
         elif still.since_s == view.time_s:
             self.before_mm = view.deviation_mm
         elif (
-            still.due_mm > max(jam_mm + view.doubt_mm, still.made_mm / JAMMED_SHARE)
-            and view.time_s - still.since_s >= LEAST_JAM_S
+            still.due_mm > max(jam_mm + view.wind_mm, still.made_mm / JAMMED_SHARE)
+            and (view.time_s - still.since_s) * still.due_mm / jam_mm >= LEAST_JAM_S
         ):
             aging.hand_over(still.since_s, CAUSE, ledger, earlier_s=STORM_S)
             evidence = (
@@ -111,19 +119,18 @@ class Movement:
             ledger.report(CAUSE, "sensor", view.now_s, evidence)
 
     def _judge_release(self, view: View, ledger: Ledger) -> None:
-        """Stuck weights cross their curve twice a day, so they must also be seen to move along it."""
-        standing_mm = min(view.deviation_mm, view.deviation_mm - self.before_mm, key=abs)
-        if abs(standing_mm) > view.band_mm:
-            self.free_since_s = None
+        """Stuck weights cross their curve twice a day, so they must also be seen to move to it or along it."""
+        if min(abs(view.deviation_mm), abs(view.deviation_mm - self.before_mm)) > view.band_mm:
+            self.release = None
             return
-        if self.free_since_s is None:
-            self.free_since_s, self.free_length, self.free_expected = view.time_s, Span(), Span()
-            self.free_length.add(self.last_length_mm)
-        due_mm = self.free_expected.add(view.expected_mm)
-        has_moved = self.free_length.add(view.length_mm) > max(
-            2 * STILL_MM + view.wind_mm, FREE_SHARE * due_mm
-        )
-        is_still = self.stillness.since_s <= ledger.standing[CAUSE].raised_s
-        if has_moved and not is_still and view.time_s - self.free_since_s >= FREE_S:
+        least_mm = 1.5 * STILL_MM + view.wind_mm
+        if self.release is None:
+            has_sprung = abs(view.length_mm - self.last_length_mm) > max(least_mm, view.band_mm)
+            self.release = Release(view.time_s, view.length_mm, view.expected_mm, has_sprung)
+        release = self.release
+        made_mm, due_mm = view.length_mm - release.length_mm, view.expected_mm - release.expected_mm
+        release.has_moved |= abs(due_mm) > least_mm and made_mm / due_mm > FREE_SHARE
+        if release.has_moved and view.time_s - release.since_s >= FREE_S:
             ledger.clear(CAUSE, view.now_s)
-            self.free_since_s = None
+            self.release = None
+            self.restart()

@@ -70,8 +70,7 @@ class Sensors:
 
         self.doubt_k *= exp(-interval_s / LAGS_S[-1])
         if not is_bad:
-            missed_k = abs(slot.temperature_c - (self.temperature_c or slot.temperature_c))
-            if self.thermometer.since_s or interval_s > 4 * SLOT_S:
-                self.doubt_k += DOUBT_PER_MISSED_K * missed_k
+            if self.temperature_c is not None and (self.thermometer.since_s or interval_s > 4 * SLOT_S):
+                self.doubt_k += DOUBT_PER_MISSED_K * abs(slot.temperature_c - self.temperature_c)
             self.temperature_c = slot.temperature_c
         return has_length and not is_bad and THERMOMETER not in ledger

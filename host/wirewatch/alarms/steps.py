@@ -108,8 +108,12 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
                 at_least_mm = min(
                     size_mm - SIGMAS / np.sqrt(information[onset]), STAYED_SHARE * lowest[onset]
                 )
-                if at_least_mm > step.at_least_mm:
-                    step.size_mm, step.at_least_mm, step.onset_s = size_mm, at_least_mm, onset_s[onset]
+                step.at_least_mm = max(step.at_least_mm, at_least_mm)
+
+        if step.at_least_mm > 0 and time_s - onset_s[likeliest] >= STAYED_FROM_S and evidence[likeliest] > 0:
+            step.size_mm, step.onset_s = evidence[likeliest] / information[likeliest], onset_s[likeliest]
+        else:
+            step.at_least_mm = 0.0
 
         # A sure step that is about to be forgotten goes into the level, or it would be found again and again.
         is_expiring = time_s + max(interval_s, 2 * ONSET_S) - onset_s[likeliest] >= ONSET_S * ONSETS

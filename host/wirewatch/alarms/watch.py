@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import isfinite
 from statistics import median
 from typing import Any, Literal
 
@@ -59,6 +60,7 @@ class _State:
     silence: Silence = field(default_factory=Silence)
     fixed_rule: FixedRule = field(default_factory=FixedRule)
     curve_mm: float = 0.0  # at the last reading
+    length_mm: float | None = None
     parameter_version: int = 0
     baseline_since_s: int | None = None
     meter: list[bytes] = field(default_factory=list)
@@ -130,7 +132,8 @@ class Watch:
             result.filtered_mm[is_fresh] = trace["filtered_mm"]
             if setting.slope_mm_per_k:
                 result.expected_mm[is_fresh], result.band_mm[is_fresh] = expected_mm, band_mm
-            state.curve_mm = float(trace["curve_mm"][-1])
+            last_mm, state.curve_mm = float(trace["filtered_mm"][-1]), float(trace["curve_mm"][-1])
+            state.length_mm = last_mm if isfinite(last_mm) else None
         if times_s := readings["time_s"][-KEPT_TIMES:].tolist():
             self._hear(times_s[-1] if heard_s is None else heard_s, times_s)
         result.alarms.extend(judge.ledger.take_changes())
@@ -208,6 +211,7 @@ class Watch:
         judge.reference.accept(time_s, median(recent_mm) if self._setting.is_trained else 0.0)
         for cause in [cause for cause in judge.ledger.standing if cause != SILENCE]:
             judge.ledger.clear(cause, time_s)
+        self._meter.forget_level()
         judge.aging, judge.extremes = Aging(), Extremes()
         judge.movement.restart()
         judge.history.forget_hours()
@@ -223,12 +227,15 @@ class Watch:
     def status(self) -> Status:
         judge, setting = self._state.judge, self._setting
         view = judge.view if setting.slope_mm_per_k else None
-        travel = forecast_travel(judge, setting, self._meter.settings.reference_c)
+        length_mm, deviation_mm = self._state.length_mm, None
+        if view and length_mm is not None:
+            deviation_mm = length_mm - self._state.curve_mm - judge.offset_mm(setting) - view.shared_mm
+        travel = forecast_travel(judge, setting, length_mm, self._meter.settings.reference_c)
         return Status(
             learning=not setting.is_trained,
             last_time_s=self.silence.times_s[-1] if self.silence.times_s else None,
             silent_after_s=self.silence.limit_s,
-            deviation_mm=view.deviation_mm if view else None,
+            deviation_mm=deviation_mm,
             band_mm=view.band_mm if view else None,
             total_creep_mm=self._total_creep_mm(),
             creep_mm_per_month=judge.history.creep_mm_per_month,

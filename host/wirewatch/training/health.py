@@ -43,7 +43,7 @@ def health_warnings(readings: np.ndarray, site: Site | None, line: LineFit, curv
     if site and abs(slope / site.slope_mm_per_k - 1) > SLOPE_MISMATCH:
         warnings.append(
             f"The weights move {slope:.1f} mm per K, but the site's figures give {site.slope_mm_per_k:.1f}. "
-            "Check the sites file, the encoder's scale and the pulleys."
+            "Check the sites file, the encoder's scale, the pulleys and the columns' units (--unit)."
         )
     if usable.mean() < 0.95:
         warnings.append(f"{1 - usable.mean():.0%} of the readings lack a length or a possible temperature.")

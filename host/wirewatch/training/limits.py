@@ -19,7 +19,7 @@ from wirewatch.training.blocks import Blocks, by_time_of_day
 # A limit is a high quantile times a factor. A maximum would let one fault in the log blind the device.
 BAND_PER_QUANTILE = 4.0
 LEAST_STEP_MM = 13.0
-STEP_PER_QUANTILE = 1.0
+STEP_PER_QUANTILE = 1.2
 LEAST_JAM_MM = 35.0
 LEAST_STEADY_S = 1800
 BAND_PER_WIND = 1.5
@@ -115,11 +115,11 @@ def learn_limits(log: Healthy, shared_k: np.ndarray) -> Limits:
     return Limits(
         step_mm=max(
             LEAST_STEP_MM,
-            slip_mm + widening * (sun_mm + STEP_PER_QUANTILE * np.quantile(log.step_rises_mm, 0.97)),
+            slip_mm + widening * (sun_mm / 2 + STEP_PER_QUANTILE * np.quantile(log.step_rises_mm, 0.97)),
         ),
         band_mm=band_mm(own_mm if has_neighbours.mean() > 0.5 else residual_mm),
         lone_band_mm=band_mm(residual_mm),
-        creep_mm=creep_mm * widening,
+        creep_mm=slip_mm + widening * (creep_mm + sun_mm),
         jam_mm=max(
             LEAST_JAM_MM, slip_mm + 2 * widening * _longest_standstill_mm(log.slots, gain * shared_mm)
         ),

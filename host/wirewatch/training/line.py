@@ -196,10 +196,12 @@ def fit_line(readings: np.ndarray, site: Site | None) -> LineFit:
     regression.slope_prior = (slope, 1e-4)
     coefficients = regression.solve(freed_mm)
 
+    # The line is the level without sun, since other seasons fall back on it and have other suns.
+    daily_mm = columns[:, _DAILY] @ coefficients[_DAILY]
     differences = coefficients[_LAG_DIFFERENCES]
     settings = replace(
         rough,
-        reference_mm=coefficients[_CONSTANT],
+        reference_mm=coefficients[_CONSTANT] + daily_mm.min(),
         lag_slopes_mm_per_k=tuple(np.insert(differences, TYPICAL_LAG, slope - differences.sum())),
         wind_lean=float(np.clip(coefficients[_WIND], 0, 60)),
         train_lean=float(np.clip(coefficients[_TRAIN_LEAN], 0, 250)),
@@ -212,7 +214,7 @@ def fit_line(readings: np.ndarray, site: Site | None) -> LineFit:
         slope_error_mm_per_k=max(slope_error, LEAST_SLOPE_ERROR * abs(slope)),
         blocks=blocks,
         weights=regression.weights,
-        bend_mm=regression.residual_mm + columns[:, _DAILY] @ coefficients[_DAILY],
+        bend_mm=regression.residual_mm + daily_mm - daily_mm.min(),
         shifts=list(zip(jumps_s, excluded[:-1].tolist(), strict=True)),
         trend_mm=float(excluded[-1]),
         excluded_mm=regression.columns[:, physical.stop :] @ excluded,

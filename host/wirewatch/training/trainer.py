@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import hypot
 
 import numpy as np
 from tqdm import tqdm
 
 from wirewatch.alarms.meter import Meter
 from wirewatch.alarms.slots import HOUR_S, SLOT_S
+from wirewatch.alarms.steps import STAYED_SHARE
 from wirewatch.alarms.view import FLOOR_MM
 from wirewatch.errors import InputError
 from wirewatch.filtering import HostFilter, bend_mm
@@ -68,7 +68,11 @@ def _fit(readings: np.ndarray, site: Site | None, method: Method) -> _Fitted:
     line = fit_line(readings, site)
     slope = line.settings.slope_mm_per_k
     if slope < max(LEAST_SLOPE_MM_PER_K, site.slope_mm_per_k / 3 if site else 0):
-        cause = "the encoder counts backwards" if slope < -LEAST_SLOPE_MM_PER_K else "the weights are jammed"
+        cause = (
+            "the encoder counts backwards"
+            if slope < -LEAST_SLOPE_MM_PER_K
+            else "they are jammed, or a column needs --unit"
+        )
         raise InputError(f"the weights move {slope:.1f} mm per K of warming, as if {cause}")
     curve = fit_curve(readings, line)
     block = curve.settings.block(curve.network.words(carry_offset=True))
@@ -93,8 +97,8 @@ def _summary(readings: np.ndarray, fitted: _Fitted, limits: Limits | None) -> Su
     quantised_mm = bend_mm(np.array(network), np.round(curve.inputs * step.INPUT_ONE).astype(np.int64))
     smallest_step_mm = smallest_creep_mm = FLOOR_MM
     if limits:
-        smallest_step_mm = max(FLOOR_MM, limits.step_mm + fitted.step_error_mm)
-        smallest_creep_mm = max(FLOOR_MM, hypot(limits.creep_mm, limits.band_per_wind))
+        smallest_step_mm = max(FLOOR_MM, limits.step_mm / STAYED_SHARE, limits.step_mm + fitted.step_error_mm)
+        smallest_creep_mm = max(FLOOR_MM, limits.creep_mm)
     return Summary(
         first_s=int(usable["time_s"][0]),
         last_s=int(usable["time_s"][-1]),
