@@ -1,7 +1,7 @@
 """Speed, disk and memory of `wirewatch monitor`, with 2,000 trained sites that each hold a TLS connection.
 
 The monitor, its broker and this publisher share the machine. A rate counts the time from the first
-publication until every reading is evaluated, committed and merged into its hourly block.
+publication until every reading is evaluated and committed, and the merges that fell due are done.
 """
 
 import argparse
@@ -24,7 +24,9 @@ import sqlalchemy as sa
 from tests.host.monitor.rig import BY, DAY_S, as_batch, as_json
 from tests.host.monitor.servers import MonitorProcess, Postgres, eventually
 from wirewatch.monitor import schema
+from wirewatch.monitor.assessor import JOURNAL_READINGS
 from wirewatch.monitor.depot import Depot
+from wirewatch.monitor.packing import PACKED_BYTES
 from wirewatch.monitor.service import Monitor
 from wirewatch.sites import Site
 from wirewatch.training import train
@@ -32,9 +34,9 @@ from wirewatch.web.accounts import Accounts
 from wirewatch_sim.line.line import simulate
 from wirewatch_sim.line.scenario import Scenario
 
-# Name, how each message is written, readings in each, and messages a device: enough for one merge.
+# Name, how each message is written, readings in each, and messages a device.
 LOADS = [
-    ("single JSON readings", lambda readings, _version: as_json(readings)[1:-1].encode(), 1, 120),
+    ("single JSON readings", lambda readings, _version: as_json(readings)[1:-1].encode(), 1, 60),
     ("device batches of 10", lambda readings, version: as_batch(readings, version=version), 10, 48),
     ("JSON lists of 120", lambda readings, _version: as_json(readings).encode(), 120, 4),
 ]
@@ -110,11 +112,15 @@ def size_bytes(depot):
         return pages * size
 
 
-def is_merged(depot, time_s, count):
-    done = sa.select(sa.func.count()).where(schema.checkpoints.c.time_s == time_s)
+def is_done(depot, pages, count):
+    """Whether that many readings are in, and no site's journal is left over its limit."""
+    time.sleep(0.1)
+    if pages.get("/api/v1/health").json()["readings"] < count:
+        return False
+    size = sa.func.sum(sa.func.length(schema.journal.c.readings))
+    due = sa.select(size).group_by(schema.journal.c.site_id).having(size >= JOURNAL_READINGS * PACKED_BYTES)
     with depot.database.reading() as connection:
-        time.sleep(0.2)
-        return connection.scalar(done) >= count
+        return connection.execute(due).first() is None
 
 
 def median_ms(pages, path, **query):
@@ -141,7 +147,13 @@ def run(folder, database, count, rounds):
         enrolments = [depot.devices.enrol(name, by=BY) for name in names]
         context = ssl.create_default_context(cadata=enrolments[0].ca_pem)
         publishers = [Publisher(enrolment, context) for enrolment in enrolments]
-        memory_mb = []
+        accounts = Accounts(folder)
+        accounts.add_user(BY, "viewer")
+        headers = {"Authorization": f"Bearer {accounts.create_token(BY, 'benchmark')}"}
+        pages = stack.enter_context(
+            httpx.Client(base_url=monitor.url, headers=headers, trust_env=False, timeout=60)
+        )
+        memory_mb, sent = [], 0
         for title, write, size, messages in LOADS * rounds:
             parts, readings = np.split(readings[: size * messages], messages), readings[size * messages :]
             payloads = [write(part, version) for part in parts]
@@ -149,7 +161,8 @@ def run(folder, database, count, rounds):
             for payload in payloads:
                 for publisher in publishers:
                     publisher.publish(payload)
-            eventually(lambda last_s=int(parts[-1]["time_s"][-1]): is_merged(depot, last_s, count), 900)
+            sent += count * messages * size
+            eventually(lambda sent=sent: is_done(depot, pages, sent), 300)
             spans_s = time.perf_counter() - start, sum(process.cpu_times()[:2]) - start_cpu_s
             rate, cpu_rate = (count * messages * size / span_s for span_s in spans_s)
             show(
@@ -157,16 +170,10 @@ def run(folder, database, count, rounds):
                 f"{rate:,.0f} readings/s ({cpu_rate:,.0f} per second of the monitor's CPU)",
                 "3,000" if size == 1 else "30,000",
             )
-            total += count * messages * size
             memory_mb.append(process.memory_info().rss / 1e6)
+        total += sent
         assert sum(found.readings for found in depot.history.coverage(0, 2**32).values()) == total
 
-        accounts = Accounts(folder)
-        accounts.add_user(BY, "viewer")
-        headers = {"Authorization": f"Bearer {accounts.create_token(BY, 'benchmark')}"}
-        pages = stack.enter_context(
-            httpx.Client(base_url=monitor.url, headers=headers, trust_env=False, timeout=60)
-        )
         show(f"overview page, {count:,} sites", median_ms(pages, "/"), "300 ms")
         year_id = depot.sites.of_device("year").id
         show(

@@ -31,7 +31,7 @@ from wirewatch.sites import Site
 MAX_AHEAD_S = DAY_S
 
 # A site's journal is merged when it reaches any of these.
-_JOURNAL_READINGS = 480
+JOURNAL_READINGS = 480
 _JOURNAL_ENTRIES = 120
 _JOURNAL_AGE_S = HOUR_S
 
@@ -260,8 +260,8 @@ class Assessor:
         if not watch.latest.time_s:
             return
         with self._engine_lock:
-            creep_mm = self._engine.status(watch.key).total_creep_mm
             alarms = self._engine.rebaseline(watch.key, time_s)
+            creep_mm = self._engine.status(watch.key).total_creep_mm
         change(connection, sites, watch.id, baseline_s=time_s)
         detail = f"from {audit.utc_text(time_s)}" + (
             "" if creep_mm is None else f"; total creep {creep_mm:.0f} mm"
@@ -308,6 +308,7 @@ class Assessor:
                 history.write_hours(connection, watch.id, changed)
             watch.alarm_number = max([watch.alarm_number, *found])
             self._checkpoint(connection, watch)
+        found |= {alarm.number: alarm for alarm in self._engine.alarms(watch.key)}
         alarm_log.reconcile(connection, watch.id, saved.alarm_number, found.values(), now_s)
         self.changes += 1
 
@@ -334,7 +335,7 @@ def _note_entry(watch: Watch, count: int, late: bool, now_s: int) -> None:
 
 def _journal_is_full(watch: Watch, now_s: int) -> bool:
     return (
-        watch.journal_readings >= _JOURNAL_READINGS
+        watch.journal_readings >= JOURNAL_READINGS
         or watch.journal_entries >= _JOURNAL_ENTRIES
         or now_s - watch.journal_since_s >= _JOURNAL_AGE_S
     )

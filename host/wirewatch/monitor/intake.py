@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import sqlalchemy as sa
+from sqlalchemy.exc import SQLAlchemyError
 
 from wirewatch.errors import InputError
 from wirewatch.monitor import audit
 from wirewatch.monitor.assessor import MAX_AHEAD_S, Assessor, Watch
 from wirewatch.monitor.courier import Courier, Outgoing
-from wirewatch.monitor.database import upsert
+from wirewatch.monitor.database import reason, upsert
 from wirewatch.monitor.link import Arrival
 from wirewatch.monitor.messages import Row, batch_rows, json_rows
 from wirewatch.monitor.schema import rejects
@@ -31,6 +32,10 @@ _OTHER_NAMES = "(others)"
 _LOG_PAUSE_S = 600
 
 
+class MessageBugError(Exception):
+    """Something other than the database failed, so trying the same messages again would not help."""
+
+
 @dataclass
 class Intake:
     """`outgoing` may be published, and `counts` believed, only once the transaction is committed."""
@@ -46,6 +51,18 @@ class Intake:
     _rejected: dict[tuple[str, str], tuple[int, str]] = field(default_factory=dict)
 
     def take(self, arrivals: Sequence[Arrival]) -> None:
+        try:
+            self._take(arrivals)
+        except (SQLAlchemyError, OSError, MemoryError):
+            raise
+        except Exception as error:
+            raise MessageBugError(reason(error)) from error
+
+    def set_aside(self, arrival: Arrival, why: str) -> None:
+        self._reject(BAD, arrival.topic.split("/")[1], why)
+        self._save_rejects()
+
+    def _take(self, arrivals: Sequence[Arrival]) -> None:
         for arrival in arrivals:
             _, device, channel = arrival.topic.split("/")
             if channel not in (READINGS, HEALTH):
@@ -53,23 +70,23 @@ class Intake:
             self.counts["messages"] += 1
             watch = self.assessor.by_device.get(device)
             if watch is None or watch.row.revoked:
-                self.reject(
+                self._reject(
                     UNKNOWN, device, "it is revoked" if watch else "no site in service has this device"
                 )
                 continue
             try:
                 self._read(watch, device, channel, arrival.payload)
             except (InputError, FormatError) as error:
-                self.reject(BAD, device, str(error))
+                self._reject(BAD, device, str(error))
         self._store()
-        self.save_rejects()
+        self._save_rejects()
 
-    def reject(self, kind: str, device: str, reason: str) -> None:
+    def _reject(self, kind: str, device: str, why: str) -> None:
         key = (kind, audit.storable(device[:64]))
-        self._rejected[key] = (self._rejected.get(key, (0, ""))[0] + 1, reason)
+        self._rejected[key] = (self._rejected.get(key, (0, ""))[0] + 1, why)
         self.counts[kind] += 1
 
-    def save_rejects(self) -> None:
+    def _save_rejects(self) -> None:
         if not self._rejected:
             return
         names = {device for _, device in self._rejected} | {_OTHER_NAMES}
@@ -78,15 +95,15 @@ class Intake:
         count_names = sa.select(sa.func.count()).where(rejects.c.kind == UNKNOWN)
         room = _MAX_UNKNOWN_NAMES - self.connection.execute(count_names).scalar_one()
         changed = {}
-        for (kind, device), (count, reason) in self._rejected.items():
+        for (kind, device), (count, why) in self._rejected.items():
             if kind == UNKNOWN and (kind, device) not in known:
                 device, room = device if room > 0 else _OTHER_NAMES, room - 1
             row = known.setdefault((kind, device), {"kind": kind, "device": device, "count": 0, "last_s": 0})
             if self.now_s // _LOG_PAUSE_S > row["last_s"] // _LOG_PAUSE_S:
                 _log.warning(
-                    "%s %r: %s", "Bad message from" if kind == BAD else "Unknown device", device, reason
+                    "%s %r: %s", "Bad message from" if kind == BAD else "Unknown device", device, why
                 )
-            row.update(count=row["count"] + count, last_s=self.now_s, reason=audit.storable(reason[:300]))
+            row.update(count=row["count"] + count, last_s=self.now_s, reason=audit.storable(why[:300]))
             changed[kind, device] = row
         upsert(self.connection, rejects, list(changed.values()))
 
@@ -101,7 +118,7 @@ class Intake:
             rows = batch_rows(decoded)
             self.outgoing.append((topic(device, REPLIES), replies.encode_confirmation(decoded)))
             if rows[-1][0] > self.now_s + MAX_AHEAD_S:
-                self.reject(
+                self._reject(
                     BAD, device, "its clock is over a day ahead: its readings are kept but not evaluated"
                 )
             if decoded.urgent:

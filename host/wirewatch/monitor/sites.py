@@ -11,7 +11,7 @@ from wirewatch.monitor.database import Database, add, change, has_id
 from wirewatch.monitor.devices import set_revoked
 from wirewatch.monitor.history import DAY_S
 from wirewatch.monitor.records import NotFoundError, SiteRecord
-from wirewatch.monitor.schema import deliveries, logins, models, rejects, sites
+from wirewatch.monitor.schema import alarms, deliveries, logins, models, rejects, sites
 from wirewatch.sites import Site, check_device_name
 
 MAX_WORK_DAYS = 7
@@ -154,6 +154,11 @@ class Sites:
             row = site_row(connection, site_id)
             if row.working:
                 raise InputError(f"{row.device} is under work. End the work first.")
+            standing = sa.select(alarms.c.kind).where(
+                alarms.c.site_id == site_id, alarms.c.cleared_s.is_(None)
+            )
+            if kind := connection.scalar(standing.where(alarms.c.kind.not_in(["aging", "offline"]))):
+                raise InputError(f"{row.device} has a standing {kind} alarm, which is not creep")
             change(connection, sites, site_id, baseline_due_s=_AT_ONCE)
             detail = audit.with_comment("", comment)
             audit.record(connection, self._database.now_s(), by, "creep accepted", detail, site_id=site_id)

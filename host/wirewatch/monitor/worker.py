@@ -4,6 +4,7 @@ import logging
 import math
 import queue
 import select
+import signal
 import socket
 import time
 from collections import Counter
@@ -14,7 +15,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import sqlalchemy as sa
 from paho.mqtt.client import MQTTMessageInfo
-from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy.exc import OperationalError
 
 from wirewatch.monitor import history, shipments
 from wirewatch.monitor.assessor import Assessor
@@ -24,7 +25,7 @@ from wirewatch.monitor.credentials import Keys
 from wirewatch.monitor.database import reason
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.history import HOUR_S
-from wirewatch.monitor.intake import BAD, Intake
+from wirewatch.monitor.intake import Intake, MessageBugError
 from wirewatch.monitor.link import Link
 from wirewatch.monitor.policy import read_policy
 from wirewatch.monitor.schema import bulletins, depot, logins
@@ -67,18 +68,16 @@ class Worker:
             pass
 
     def run(self) -> None:
+        # The broker inherits this mask, so Ctrl-C leaves it to be stopped in its turn.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         while not self._stopping:
             self.alive_at = time.monotonic()
-            self._supervise_broker()
-            wait_s = min(_TICK_S, max(0.0, max(self._tick_at, self._retry_at) - time.monotonic()))
-            if self._link:
-                self._link.exchange(0 if self._link.inbox and not self.problem else wait_s, self._waker)
-            else:
-                select.select([self._waker], [], [], wait_s)
-            with suppress(BlockingIOError):
-                self._waker.recv(4096, socket.MSG_DONTWAIT)
-            if time.monotonic() >= self._retry_at:
-                self._work_or_back_off()
+            try:
+                self._wait()
+                if time.monotonic() >= self._retry_at:
+                    self._work()
+            except Exception as error:  # the monitor must outlive anything, and say what it was
+                self._back_off(error)
 
     def call(self, function: Callable[[], object]) -> Future:
         """Have this thread run a function, once it has dealt with the messages that it holds."""
@@ -101,7 +100,7 @@ class Worker:
         while stamp != self._stamp or stamp is None:
             stamp = self._stamp
             self._tick(hurry=True)
-            with self._transaction():
+            with self._transaction():  # takes notice of what the tick itself has changed
                 pass
         self._supervise_broker()
 
@@ -109,22 +108,29 @@ class Worker:
         with self._transaction() as intake:
             self.assessor.take(intake.connection, np.full(len(readings), site_id), readings, intake.now_s)
 
-    def _work_or_back_off(self) -> None:
-        try:
-            self._take_messages()
-            if self.problem or time.monotonic() >= self._tick_at:
-                self._tick(hurry=False)
-        except Exception as error:  # the monitor must outlive anything, and say what it was
-            outage = isinstance(error, OperationalError | OSError)
-            problem = f"Readings cannot be stored in {self._depot.database.shown_url}: {reason(error)}"
-            if problem != self.problem:
-                _log.error("%s. They wait at the broker and on the devices.", problem, exc_info=not outage)
-            self.problem = problem
-            self._retry_at = time.monotonic() + self._retry_s
-            self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
-            return
-        if self.problem:
-            _log.warning("Readings are being stored again.")
+    def _wait(self) -> None:
+        self._supervise_broker()
+        wait_s = min(_TICK_S, max(0.0, max(self._tick_at, self._retry_at) - time.monotonic()))
+        if self._link:
+            self._link.exchange(wait_s, self._waker)
+        else:
+            select.select([self._waker], [], [], wait_s)
+        with suppress(BlockingIOError):
+            self._waker.recv(4096, socket.MSG_DONTWAIT)
+
+    def _back_off(self, error: Exception) -> None:
+        problem = f"Readings cannot be stored in {self._depot.database.shown_url}: {reason(error)}"
+        if problem != self.problem and not isinstance(error, OperationalError | OSError):
+            _log.error("The monitor has met an unexpected error", exc_info=error)
+        self.problem = problem
+        self._retry_at = time.monotonic() + self._retry_s
+        self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+
+    def _work(self) -> None:
+        if self._link:
+            self._take_messages(self._link)
+        if self.problem or time.monotonic() >= self._tick_at:
+            self._tick(hurry=False)
         self.problem, self._retry_s = None, _FIRST_RETRY_S
         while not self._calls.empty():
             function, future = self._calls.get()
@@ -133,34 +139,20 @@ class Worker:
             except Exception as error:
                 future.set_exception(error)
 
-    def _take_messages(self) -> None:
+    def _take_messages(self, link: Link) -> None:
         """Empty the inbox. A message that trips a bug is found by halving, and set aside."""
-        link = self._link
-        count = len(link.inbox) if link else 0
-        while link and link.inbox:
-            arrivals = link.inbox[:count]
-            failure = None
+        count = len(link.inbox)
+        while arrivals := link.inbox[:count]:
             try:
                 with self._transaction() as intake:
-                    try:
-                        intake.take(arrivals)
-                    except (SQLAlchemyError, OSError):
-                        raise
-                    except Exception as error:
-                        failure = error
-                        raise
-            except Exception:
-                if failure is None:
-                    raise
+                    intake.take(arrivals)
+            except MessageBugError as error:
                 if len(arrivals) > 1:
                     count = len(arrivals) // 2
                     continue
                 _log.exception("A message on %s could not be dealt with", arrivals[0].topic)
                 with self._transaction() as intake:
-                    intake.reject(
-                        BAD, arrivals[0].topic.split("/")[1], f"it tripped a bug: {reason(failure)}"
-                    )
-                    intake.save_rejects()
+                    intake.set_aside(arrivals[0], f"it tripped a bug: {error}")
                 count = len(link.inbox)
             link.acknowledge(len(arrivals))
 

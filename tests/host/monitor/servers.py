@@ -13,6 +13,7 @@ import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import psycopg
 
@@ -40,17 +41,18 @@ def is_listening(port):
 class Postgres:
     def __init__(self, *, durable=False):
         self._folder = Path(tempfile.mkdtemp(prefix="wirewatch-postgres-"))
-        self._programs = find_tool("pg_ctl").parent
         self._port = free_port()
         self._options = f"-p {self._port} -h 127.0.0.1 -k '' -c fsync={'on' if durable else 'off'}"
-        self._user = {}
+        self._user, cache = {}, {}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
             self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
-            if not all(parent.stat().st_mode & 1 for parent in self._programs.parents):
-                copy = shutil.copytree(self._programs.parent, self._folder / "programs", symlinks=True)
-                self._programs = copy / "bin"
+            # A fetched PostgreSQL must lie where that user can read it, and cannot be moved afterwards.
+            cache = {"XDG_CACHE_HOME": "/var/cache/wirewatch-tests"}
+            Path(cache["XDG_CACHE_HOME"], "wirewatch").mkdir(mode=0o755, parents=True, exist_ok=True)
+        with mock.patch.dict(os.environ, cache):
+            self._programs = find_tool("pg_ctl").parent
 
     def __enter__(self):
         self._run("initdb", "--no-sync", "--auth=trust", "--username=tester", "--encoding=UTF8", "--locale=C")

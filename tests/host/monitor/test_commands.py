@@ -70,13 +70,19 @@ def test_the_manual_works_beside_a_running_monitor(tmp_path, monkeypatch, webhoo
 
 
 def test_the_monitor_and_replay_agree(tmp_path, clock):
-    scenario = Scenario(seed=5, devices=4, sheltered=True, training_days=3, watch_days=2, faults=())
+    scenario = Scenario(seed=5, devices=6, sheltered=True, training_days=3, watch_days=2, faults=())
     onset_s = scenario.watch_start_s + DAY_S // 2
     kinds = {"w01": "step", "w02": "break", "w03": "jam"}
     line = simulate(
         scenario, faults=[Fault(device, kind, onset_s, onset_s + DAY_S) for device, kind in kinds.items()]
     )
     write_line(line, tmp_path)
+    # Sites on their own agree exactly. Neighbours help each other only once their readings have arrived.
+    alone = ["w01", "w02"]
+    table = pl.read_csv(tmp_path / "sites.csv")
+    table.with_columns(line=pl.when(~pl.col("device").is_in(alone)).then("line")).write_csv(
+        tmp_path / "sites.csv"
+    )
     sites, models, data = (
         ("--" + name, tmp_path / file)
         for name, file in [("sites", "sites.csv"), ("models", "models"), ("data", "data")]
@@ -113,12 +119,15 @@ def test_the_monitor_and_replay_agree(tmp_path, clock):
     replayed = pl.read_csv(tmp_path / "out" / "alarms.csv", try_parse_dates=True).filter(
         pl.col("kind") != "offline"
     )
-    assert live == set(replayed.select("device", "kind", pl.col("raised", "cleared").dt.epoch("s")).rows())
-    assert {device for device, *_ in live} >= {"w01", "w02"}
+    replayed = replayed.select("device", "kind", pl.col("raised", "cleared").dt.epoch("s")).rows()
+    assert {device for device, *_ in live} == set(kinds)
+    for ours, theirs in zip(sorted(live), sorted(replayed), strict=True):
+        assert ours == pytest.approx(theirs, rel=0, abs=0 if ours[0] in alone else 900)
     both = pl.read_csv(tmp_path / "export.csv").join(
         pl.read_csv(tmp_path / "out" / "filtered.csv"), on=["time", "device"]
     )
     assert both.height == sum(map(len, watch.values()))
+    both = both.filter(pl.col("device").is_in(alone))
     for name in ("filtered_mm", "expected_mm"):
         np.testing.assert_allclose(both[name], both[f"{name}_right"], rtol=0, atol=0.011)
 

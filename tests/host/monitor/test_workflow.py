@@ -108,19 +108,19 @@ def test_a_device_that_is_sending_an_old_backlog_is_not_offline(depot, evaluator
 
 @pytest.mark.parametrize("ending", ["ended", "expired"])
 def test_retensioning_ends_in_a_new_baseline_that_keeps_the_creep(depot, evaluator, site_id, run, ending):
-    run(6, 90)
+    run(72, 90)
     creep_mm = evaluator.view(site_id).status.total_creep_mm
     assert creep_mm > 40
-    depot.sites.start_work(site_id, NOON_S + (8 if ending == "expired" else 20) * HOUR_S, True, by=BY)
+    depot.sites.start_work(site_id, NOON_S + (74 if ending == "expired" else 90) * HOUR_S, True, by=BY)
     run(1, -300)
     assert evaluator.view(site_id).state == "work"
     run(1, -100)
     if ending == "ended":
         depot.sites.end_work(site_id, by=BY)
-    run(6, -100)
+    run(30, -100)
     view = evaluator.view(site_id)
-    assert (view.state, view.record.baseline_s) == ("healthy", NOON_S + 8 * HOUR_S)
-    assert view.status.total_creep_mm == pytest.approx(creep_mm, abs=25)
+    assert (view.state, view.record.baseline_s) == ("healthy", NOON_S + 74 * HOUR_S)
+    assert view.status.total_creep_mm == pytest.approx(creep_mm, abs=10)
     assert {f"work {ending}", "new baseline"} <= set(actions(depot, site_id=site_id))
     run(2, 0)
     assert evaluator.view(site_id).state == "alarm"
@@ -133,8 +133,9 @@ def test_other_work_takes_no_baseline(depot, evaluator, site_id, run):
 
 
 def test_accepted_creep_clears_the_alarm_and_stays_in_the_total(depot, evaluator, site_id, run):
-    run(6, 90)
+    run(72, 90)
     creep_mm = evaluator.view(site_id).status.total_creep_mm
+    assert creep_mm > 40
     depot.sites.accept_creep(site_id, by=BY, comment="new wire")
     evaluator.catch_up()
     assert evaluator.view(site_id).state == "healthy"
@@ -142,6 +143,26 @@ def test_accepted_creep_clears_the_alarm_and_stays_in_the_total(depot, evaluator
     view = evaluator.view(site_id)
     assert (view.state, len(depot.alarms.find())) == ("healthy", 1)
     assert view.status.total_creep_mm == pytest.approx(creep_mm, abs=25)
+
+
+def test_retraining_after_a_new_baseline_raises_no_alarm_and_keeps_the_creep(depot, evaluator, site_id, run):
+    run(72, 90)
+    depot.sites.accept_creep(site_id, by=BY)
+    run(50, 90)
+    assert depot.models.train(by=BY) == {}
+    shipment_id = depot.shipments.ship([depot.models.candidates()[0].id], by=BY)
+    run(30, 90)
+    assert evaluator.view(site_id).status.total_creep_mm == pytest.approx(90, abs=15)
+    depot.shipments.roll_back(shipment_id, by=BY)
+    run(30, 90)
+    assert evaluator.view(site_id).status.total_creep_mm == pytest.approx(90, abs=15)
+    assert len(depot.alarms.find()) == 1
+
+
+def test_a_break_cannot_be_accepted_as_creep(depot, site_id, run):
+    run(1, 1500)
+    with pytest.raises(InputError, match="standing break alarm"):
+        depot.sites.accept_creep(site_id, by=BY)
 
 
 def test_a_new_device_keeps_the_history_and_raises_no_alarm(depot, evaluator, site_id, run):
