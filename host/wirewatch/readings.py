@@ -32,7 +32,9 @@ READING = np.dtype(
 UNNAMED_DEVICE = "device"
 
 _COLUMNS = (
-    Column("time", Kind.TIME, aliases=("timestamp", "datetime", "time_utc", "时间", "采集时间")),
+    Column(
+        "time", Kind.TIME, aliases=("timestamp", "datetime", "time_utc", "date", "日期", "时间", "采集时间")
+    ),
     replace(DEVICE_COLUMN, required=False),
     Column(
         "temperature_c",

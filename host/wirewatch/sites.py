@@ -15,7 +15,7 @@ COPPER_EXPANSION_PER_K = 17e-6
 DEVICE_COLUMN = Column(
     "device",
     Kind.TEXT,
-    aliases=("device_id", "device_name", "设备", "设备编号"),
+    aliases=("device_id", "device_name", "station", "logger", "设备", "设备编号"),
     blank_ok=True,
     names_series=True,
 )

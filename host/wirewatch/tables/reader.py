@@ -22,6 +22,7 @@ _SUMMARY = (
     r"(?i)^(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|average|mean|合计|总计|小计|平均值?)[:：]?$"
 )
 _NUMBER_OR_DATE = r"^\W*\d(?!/\D)|(?<![\d+-])\d+\D{1,6}\d{2}"
+_SHEET_DAY_ZERO = r"^1899-12-3[01] "  # the date that a spreadsheet gives to a time of day
 _DATE = Column("date", Kind.DATE, aliases=("day", "datum", "日期"))
 _EXPECTED = {Kind.NUMBER: "a number", Kind.TIME_OR_NUMBER: "a date or a number like the others"}
 
@@ -85,9 +86,12 @@ class _Table:
         if self._cells.cut_short and any(column.kind is Kind.TIME for column in found):
             self._skip(self._rows["row"] == self._rows["row"][-1], "that the end of the file cuts short")
         units_row = self._take_units_row(found)
-        self._join_date_and_time(found)
+        unused = self._unused_headers(found | self._join_date_and_time(found))
         if keep_other:
-            found |= self._others(found)
+            found |= self._others(unused, {column.name for column in found})
+        elif unused and len(found) < len(wanted):
+            shown = ", ".join(header[:40] for header in list(unused.values())[:30])
+            _log.warning("%s: not using %s; --column NAME=HEADER says what a column is", self._path, shown)
         if (beyond := str(len(self._cells.headers))) in self._rows.columns:
             cells = self._rows[beyond]
             self._reject(cells.is_not_null(), cells, "stands beyond the last column of the header")
@@ -111,7 +115,10 @@ class _Table:
         headers = [header.strip() for header in self._cells.headers]
         matches = match_headers(headers, wanted, self._options)
         for column in wanted:
-            if len(tied := matches.get(column.name, [])) > 1:
+            tied = matches.get(column.name, [])
+            if len(tied) > 1 and (clocks := list(filter(self._holds_times_of_day, tied))):
+                tied[:] = clocks  # the other is their date
+            if len(tied) > 1:
                 raise InputError(
                     f"columns {' and '.join(repr(headers[match.index]) for match in tied)} could each be "
                     f"{column.name}; rename one, or choose with --column {column.name}=HEADER"
@@ -126,16 +133,20 @@ class _Table:
             )
         return {column: matches[column.name][0] for column in wanted if column.name in matches}
 
-    def _others(self, found: dict[Column, Match]) -> dict[Column, Match]:
-        taken = {match.index for match in found.values()}
+    def _unused_headers(self, used: dict[Column, Match]) -> dict[int, str]:
+        """A column with no header, or with pandas' name for one, is a row counter and does not count."""
+        taken = {match.index for match in used.values()}
+        return {
+            index: header
+            for index, header in enumerate(self._cells.headers)
+            if index not in taken and not re.fullmatch(r"(unnamed_\d+)?", plain_name(header))
+        }
+
+    def _others(self, headers: dict[int, str], names: set[str]) -> dict[Column, Match]:
         renamed = {squash(header): name for name, header in self._options.columns.items()}
-        names = {column.name for column in found}
         others = {}
-        for index, header in enumerate(self._cells.headers):
+        for index, header in headers.items():
             name = renamed.get(squash(header), plain_name(header))
-            # A column with no header, or pandas' name for one, is a row counter.
-            if index in taken or re.fullmatch(r"(unnamed_\d+)?", name) or str(index) not in self._rows:
-                continue
             if name in names:
                 raise InputError(f"has two columns named {name!r}; rename one")
             names.add(name)
@@ -167,23 +178,20 @@ class _Table:
             self._skip(self._rows["row"] == row["row"], "of units under the header")
         return units
 
-    def _join_date_and_time(self, found: dict[Column, Match]) -> None:
+    def _join_date_and_time(self, found: dict[Column, Match]) -> dict[Column, Match]:
+        """Put a separate date in front of each time of day, and return the column that it came from."""
         dates = match_headers(self._cells.headers, [_DATE], TableOptions()).get("date")
         for column, match in found.items():
-            if dates and column.kind is not Kind.TEXT and dates[0].index != match.index:
-                day, clock = pl.col(str(dates[0].index)), pl.col(str(match.index))
-                # A spreadsheet stores a time of day on its day zero, and a date with a time of midnight.
-                clock = clock.str.replace(r"^1899-12-3[01] ", "")
-                if (
-                    self._rows.filter(self._kept)
-                    .head(20)
-                    .select(clock.str.contains(r"^\d\d?:\d\d").any())
-                    .item()
-                ):
-                    joined = day.str.strip_suffix(" 00:00:00") + " " + clock
-                    self._rows = self._rows.with_columns(joined.alias(str(match.index))).drop(
-                        str(dates[0].index)
-                    )
+            if dates and column.kind is not Kind.TEXT and self._holds_times_of_day(match):
+                day = pl.col(str(dates[0].index)).str.strip_suffix(" 00:00:00")
+                clock = pl.col(str(match.index)).str.replace(_SHEET_DAY_ZERO, "")
+                self._rows = self._rows.with_columns((day + " " + clock).alias(str(match.index)))
+                return {_DATE: dates[0]}
+        return {}
+
+    def _holds_times_of_day(self, match: Match) -> bool:
+        cells = self._rows[str(match.index)].head(1000).str.replace(_SHEET_DAY_ZERO, "")
+        return cells.str.contains(r"^\d\d?:\d\d").any()
 
     def _texts(self, column: Column, match: Match) -> pl.Series:
         cells = _blanked(self._rows[str(match.index)], ~self._kept)

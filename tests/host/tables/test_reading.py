@@ -94,6 +94,8 @@ SAVED = {
     "cut short": CLEAN + "2024-05-13T10:01:00Z,w1,7",
     "no device column": CLEAN.replace("device,", "").replace("w1,", ""),
     "date and time apart": "Date," + CLEAN.replace("13T", "13,"),
+    "date and time apart, in Chinese": "日期," + CLEAN.replace("13T", "13,").replace("time", "时间"),
+    "times under date": CLEAN.replace("time", "Date"),
     "zone in the header": CLEAN.replace("time", "Time (UTC+8)").replace("T10", " 18").replace("Z", ""),
     "units in cells": CLEAN.replace("7.5", "7.5 °C").replace("1049", "104.9 cm").replace("-2.25", "−2.25"),
     "units in the header": "time,device,Temp [°F],displacement_m\n"
@@ -166,6 +168,11 @@ def test_a_failed_sensor_keeps_its_rows(save):
     readings = read_readings(path)["w1"]
     np.testing.assert_array_equal(readings["temperature_c"], [np.nan, np.nan, 130, 5, 6])
     np.testing.assert_array_equal(readings["displacement_mm"], [1000, 1001, np.nan, np.nan, 1002])
+
+
+def test_a_column_that_is_not_understood_is_named(save, caplog):
+    read_readings(save(CLEAN.replace("device", "Messstelle")))
+    assert "not using Messstelle; --column" in caplog.text
 
 
 def test_every_skipped_row_is_counted(save, caplog):
