@@ -133,7 +133,7 @@ def median_ms(pages, path, **query):
 
 
 def show(measure, result, target=""):
-    print(f"{measure:42}{result:66}{target}", flush=True)
+    print(f"{measure:45}{result:66}{target}", flush=True)
 
 
 def run(folder, database, count, rounds):

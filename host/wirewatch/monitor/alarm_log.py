@@ -29,7 +29,7 @@ def save(connection: sa.Connection, site_id: int, alarm: Alarm, now_s: int) -> N
     if row is None:
         _raise(connection, site_id, alarm, now_s)
         row = connection.execute(_BY_NUMBER, {"site": site_id, "n": alarm.number}).one()
-    found = {"kind": alarm.kind, "urgent": alarm.urgent, "evidence": alarm.evidence}
+    found: dict[str, Any] = {"kind": alarm.kind, "urgent": alarm.urgent, "evidence": alarm.evidence}
     returned = row.cleared_s is not None and alarm.cleared_s is None
     if returned or (alarm.urgent and not row.urgent):
         # Whoever dealt with it was dealing with something milder.

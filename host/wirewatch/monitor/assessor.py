@@ -25,6 +25,7 @@ from wirewatch.monitor.policy import read_policy
 from wirewatch.monitor.records import Latest
 from wirewatch.monitor.schema import blocks, journal, sites
 from wirewatch.monitor.sites import SITE_ROWS
+from wirewatch.readings import blank_readings
 from wirewatch.sites import Site
 
 # A logger that writes local time as UTC is up to 14 h ahead.
@@ -321,6 +322,13 @@ class Assessor:
         with self._engine_lock:
             state = self._engine.snapshot(watch.key)
         checkpoints.save(connection, watch.id, watch.latest, watch.alarm_number, state)
+
+
+def warm_up() -> None:
+    """Load or compile the engine's native code, so that the first reading does not wait for it."""
+    engine = Engine()
+    engine.configure("", None, None)
+    engine.feed("", blank_readings(1))
 
 
 def _note_entry(watch: Watch, count: int, late: bool, now_s: int) -> None:

@@ -63,6 +63,7 @@ class Broker:
     """A broker outlives a monitor that is killed, and queues messages until the next one takes over."""
 
     def __init__(self, data_dir: Path, options: BrokerOptions) -> None:
+        self.deaths = 0
         self._folder = data_dir / "broker"
         self._keys = Keys(data_dir)
         self._listen = check_host(options.listen)
@@ -83,9 +84,14 @@ class Broker:
     def pid(self) -> int | None:
         return self._process.pid if self._process and self._process.poll() is None else None
 
+    @property
+    def is_admitting(self) -> bool:
+        return self._admitted is not None
+
     def keep_running(self) -> None:
         if self.pid is None and time.monotonic() >= self._started + _RESTART_PAUSE_S:
             if self._process is not None:
+                self.deaths += 1
                 _log.error("The broker stopped (%s). Starting it again.", self.last_words())
             self._started = time.monotonic()
             self._start()

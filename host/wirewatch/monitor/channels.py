@@ -61,7 +61,10 @@ def deliver(url: str, title: str, body: str, *, urgent: bool) -> str | None:
         app_id="Wirewatch", app_desc="Wirewatch", image_url_mask="", image_url_logo=""
     )
     kind = apprise.NotifyType.FAILURE if urgent else apprise.NotifyType.WARNING
-    result = apprise.Apprise(url, asset).notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT)
+    sender = apprise.Apprise(url, asset)
+    for service in sender:  # one that refused a long list would refuse it at every retry
+        service.overflow_mode = apprise.OverflowMode.SPLIT
+    result = sender.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT)
     if result:
         return None
     warnings = [entry.message for entry in result.logs() if entry.level in ("WARNING", "ERROR")]

@@ -1,5 +1,7 @@
 """Carries parameter updates to devices, and takes their answers from health reports."""
 
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,8 @@ from wirewatch.monitor.devices import next_update_counter
 from wirewatch.monitor.schema import deliveries, logins, models, sites
 from wirewatch_core.topics import PARAMETERS, topic
 from wirewatch_core.update import encode_update
+
+_log = logging.getLogger("wirewatch.monitor")
 
 Outgoing = tuple[str, bytes]  # topic, payload
 
@@ -62,10 +66,9 @@ class Courier:
         del report["token"]
         values = {"health": report, "health_s": now_s, "update_counter": max(counter, site.update_counter)}
         change(connection, sites, site_id, device_version=version, **values)
-        if health["supply_low"] and not (site.health or {}).get("supply_low"):
-            audit.record(
-                connection, now_s, audit.MONITOR, "supply low", f"{health['supply_mv']} mV", site_id=site_id
-            )
+        for action, detail in _warnings(site.health or {}, health):
+            _log.warning("%s: %s, %s", site.device, action, detail)
+            audit.record(connection, now_s, audit.MONITOR, action, detail, site_id=site_id)
         offer = self._offers.get(site_id)
         if offer is None:
             return []
@@ -91,3 +94,10 @@ class Courier:
         device = offer.row.device
         key = self._keys.update_key(device, offer.row.nonce)
         return topic(device, PARAMETERS), encode_update(device, key, offer.counter, offer.row.block or b"")
+
+
+def _warnings(before: dict[str, Any], health: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if health["supply_low"] and not before.get("supply_low"):
+        yield "supply low", f"{health['supply_mv']} mV"
+    if (lost := (health["dropped"] or 0) - (before.get("dropped") or 0)) > 0:
+        yield "readings dropped", f"{lost} from the device's full queue"

@@ -1,5 +1,6 @@
 """The monitor's connection to the broker. Used by one thread, except for `echo`."""
 
+import logging
 import select
 import socket
 import ssl
@@ -18,9 +19,11 @@ from wirewatch.errors import InputError
 from wirewatch.monitor.settings import Endpoint
 from wirewatch_core.topics import HEALTH, READINGS, topic
 
+_log = logging.getLogger("wirewatch.monitor")
+
 _KEEPALIVE_S = 30
 _FIRST_RETRY_S = 0.02
-_LAST_RETRY_S = 1.0
+_LAST_RETRY_S = 0.25  # short, since a broker that has lost the session drops readings until we are back
 
 # Beyond these, messages wait at the broker.
 _INBOX_MESSAGES = 4000
@@ -46,6 +49,7 @@ class Link:
         self.address = f"{endpoint.host}:{endpoint.port}"
         self._echo_topic = topic(f"_{client_id}", "echo")
         self._echo_number = 0
+        self._had_session = False
         self._inbox_bytes = self._session = 0
         self._retry_at, self._retry_s = 0.0, _FIRST_RETRY_S
         self._client = client = Client(
@@ -129,15 +133,17 @@ class Link:
         self._retry_at = time.monotonic() + self._retry_s
         self._retry_s = min(1.5 * self._retry_s, _LAST_RETRY_S)
 
-    def _on_connect(
-        self, client: Client, _data: Any, _flags: Any, code: ReasonCode, _properties: Any
-    ) -> None:
+    def _on_connect(self, client: Client, _data: Any, flags: Any, code: ReasonCode, _properties: Any) -> None:
         self.refused = code.is_failure
         if code.is_failure:
             self.problem = f"it refused the monitor: {code}"
-        else:
-            # Every time, since the broker may have lost the session.
-            client.subscribe([(topic("+", READINGS), 1), (topic("+", HEALTH), 1), (self._echo_topic, 1)])
+            return
+        if flags.session_present:
+            self.problem = None  # the answer to the subscription may come behind a long backlog
+        elif self._had_session:
+            _log.warning("The broker lost its queue. Devices will send again, but JSON loggers will not.")
+        self._had_session = True
+        client.subscribe([(topic("+", READINGS), 1), (topic("+", HEALTH), 1), (self._echo_topic, 1)])
 
     def _on_subscribe(
         self, _client: Client, _data: Any, _mid: int, codes: list[ReasonCode], _properties: Any

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,6 +65,8 @@ class Notifier:
                 self._wake.clear()
                 self._pass()
                 self._wake.wait(_PASS_S)
+        with suppress(DBAPIError):  # so that the next start does not send again what has just gone
+            self._consult_database()
 
     def stop(self) -> None:
         self._stopping = True

@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 
 from wirewatch.errors import SetupError
+from wirewatch.monitor.assessor import warm_up
 from wirewatch.monitor.broker import Broker
 from wirewatch.monitor.credentials import Keys
 from wirewatch.monitor.depot import Depot
@@ -29,7 +30,7 @@ from wirewatch.monitor.worker import Worker
 
 _log = logging.getLogger("wirewatch.monitor")
 
-_CONNECT_PATIENCE_S = 30
+_CONNECT_PATIENCE_S = 120  # it may have a long queue to load
 _EXTERNAL_PATIENCE_S = 3
 _STALLED_S = 60
 _LOW_DISK_BYTES = 200_000_000
@@ -58,7 +59,9 @@ class Monitor:
                 thread.start()
                 stack.callback(thread.join)
                 stack.callback(part.stop)
-            self._await_link()
+            if self._link:
+                self._await_link(self._link)
+            self._worker.call(warm_up)
             self._stack = stack.pop_all()
         return self
 
@@ -110,7 +113,7 @@ class Monitor:
                 self._call(partial(self._worker.preload, site_ids[device], rows), time.monotonic() + 600)
         self.catch_up()
 
-    def catch_up(self, timeout_s: float = 120) -> None:
+    def catch_up(self, timeout_s: float = 300) -> None:
         """Wait until every message, operation and moment so far is dealt with, and the replies are sent."""
         deadline = time.monotonic() + timeout_s
         self._await_echo(deadline)
@@ -158,17 +161,18 @@ class Monitor:
             )
         return link
 
-    def _await_link(self) -> None:
-        link = self._link
-        deadline = time.monotonic() + (_CONNECT_PATIENCE_S if self.broker else _EXTERNAL_PATIENCE_S)
-        while link and link.problem and not link.refused and time.monotonic() < deadline:
+    def _await_link(self, link: Link) -> None:
+        """An external broker that is merely out of reach may yet come up, so that is no error."""
+        broker = self.broker
+        deadline = time.monotonic() + (_CONNECT_PATIENCE_S if broker else _EXTERNAL_PATIENCE_S)
+        while not (broker.is_admitting if broker else link.problem is None):
+            late = time.monotonic() > deadline
+            if link.refused or (broker and (late or broker.deaths or self._worker.broker_problem)):
+                detail = f" ({self._worker.broker_problem or broker.last_words()})" if broker else ""
+                raise SetupError(f"cannot use the broker at {link.address}: {link.problem}{detail}")
+            if late:
+                return
             time.sleep(0.01)
-        if link and link.problem and (link.refused or self.broker):
-            detail = f" ({self._worker.broker_problem or self.broker.last_words()})" if self.broker else ""
-            raise SetupError(f"cannot use the broker at {link.address}: {link.problem}{detail}")
-        if self.broker:
-            self._call(lambda: None, deadline)
-            self._await_echo(deadline)
 
     def _call(self, function: Callable[[], object], deadline: float) -> None:
         try:

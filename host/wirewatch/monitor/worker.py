@@ -74,6 +74,7 @@ class Worker:
             self.alive_at = time.monotonic()
             try:
                 self._wait()
+                self._supervise_broker()
                 if time.monotonic() >= self._retry_at:
                     self._work()
             except Exception as error:  # the monitor must outlive anything, and say what it was
@@ -109,7 +110,6 @@ class Worker:
             self.assessor.take(intake.connection, np.full(len(readings), site_id), readings, intake.now_s)
 
     def _wait(self) -> None:
-        self._supervise_broker()
         wait_s = min(_TICK_S, max(0.0, max(self._tick_at, self._retry_at) - time.monotonic()))
         if self._link:
             self._link.exchange(wait_s, self._waker)

@@ -72,9 +72,13 @@ def test_the_manual_works_beside_a_running_monitor(tmp_path, monkeypatch, webhoo
 def test_the_monitor_and_replay_agree(tmp_path, clock):
     scenario = Scenario(seed=5, devices=6, sheltered=True, training_days=3, watch_days=2, faults=())
     onset_s = scenario.watch_start_s + DAY_S // 2
-    kinds = {"w01": "step", "w02": "break", "w03": "jam"}
+    kinds = {"w01": ("step", 90), "w02": ("break", 900), "w03": ("jam", 0)}
     line = simulate(
-        scenario, faults=[Fault(device, kind, onset_s, onset_s + DAY_S) for device, kind in kinds.items()]
+        scenario,
+        faults=[
+            Fault(device, kind, onset_s, onset_s + DAY_S, size_mm)
+            for device, (kind, size_mm) in kinds.items()
+        ],
     )
     write_line(line, tmp_path)
     # Sites on their own agree exactly. Neighbours help each other only once their readings have arrived.
