@@ -288,21 +288,15 @@ class Board:
                 "rs485_drive": pins.RS485_DRIVE,
             },
         }
-        command = [find_tool("micropython"), "-X", f"heapsize={HEAP_KB}K", _DOUBLES / "power_on.py"]
-        with self.console.open("ab") as console:
-            self._process = subprocess.Popen(
-                [str(word) for word in command],
-                env={"WIREWATCH_BOARD": json.dumps(setup)},
-                stdin=subprocess.DEVNULL,
-                stdout=console,
-                stderr=console,
-                pass_fds=(board_reads, board_writes),
-                process_group=0,  # the user's Ctrl-C is for the simulator, not for the board
-            )
+        self._process = self._launch(setup)
         os.close(board_reads)
         os.close(board_writes)
         self._incoming = os.fdopen(host_reads, "rb")
         self._outgoing = os.fdopen(host_writes, "wb")
+
+    def _launch(self, setup: dict[str, Any]) -> subprocess.Popen:
+        with self.console.open("ab") as console:
+            return start_interpreter(setup, subprocess.DEVNULL, console.fileno())
 
     def _stop(self, ending: str, off_ms: int) -> None:
         self._power_at_ms = self._now_ms + off_ms
@@ -318,3 +312,16 @@ class Board:
             self.modem.set_pin(gpio, 0)
         if self._fpga:
             self._fpga.reset()
+
+
+def start_interpreter(setup: dict[str, Any], keys: int, screen: int, *options: str) -> subprocess.Popen:
+    command = [find_tool("micropython"), "-X", f"heapsize={HEAP_KB}K", *options, _DOUBLES / "power_on.py"]
+    return subprocess.Popen(
+        [str(word) for word in command],
+        env={"WIREWATCH_BOARD": json.dumps(setup)},
+        stdin=keys,
+        stdout=screen,
+        stderr=screen,
+        pass_fds=(setup["incoming"], setup["outgoing"]),
+        process_group=0,  # the user's Ctrl-C is for the simulator, not for the board
+    )

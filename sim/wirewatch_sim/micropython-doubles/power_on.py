@@ -6,6 +6,7 @@ import flash
 import vfs
 import virtual
 
+console = __import__("console") if virtual.setup.get("is_plugged_in") else None
 for double in ("machine", "rp2", "time"):  # now, since soon only the board's own files can be imported
     __import__(double)
 chip = flash.Flash(virtual.setup["image"])
@@ -18,7 +19,8 @@ except OSError:
     littlefs = vfs.VfsLfs2(chip, progsize=flash.PAGE_BYTES)
 vfs.umount("/")
 vfs.mount(littlefs, "/")
-vfs.mount(vfs.VfsPosix(virtual.setup["shared"]), "/shared")
+if not console:
+    vfs.mount(vfs.VfsPosix(virtual.setup["shared"]), "/shared")
 sys.path[:] = ["", ".frozen", "/lib"]
 
 outcome = "finished"
@@ -31,5 +33,5 @@ except Exception as error:
     outcome = "failed"
 if virtual.setup["program"] != "/main.py":
     virtual.ask("stop", outcome)
-while True:  # at the REPL, with nobody typing
-    virtual.sleep_ms(1000)
+while not (console and console.has_keys()):  # at the REPL, with nobody typing
+    virtual.run_to(virtual.now_ms + 1000)

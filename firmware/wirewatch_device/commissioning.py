@@ -1,0 +1,108 @@
+"""The checks that an installer runs over the cable. They use the same drivers as the firmware."""
+
+import time
+
+from wirewatch_core import layout
+from wirewatch_core.units import CMM_PER_MM
+from wirewatch_device import rope
+from wirewatch_device.accelerator import RUNNING
+from wirewatch_device.accelerator_wiring import open_accelerator
+from wirewatch_device.errors import ModemError, SensorError
+from wirewatch_device.main import load_settings
+from wirewatch_device.modem import Modem
+from wirewatch_device.mqtt import Mqtt
+from wirewatch_device.sht30 import Sht30
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from wirewatch_device.scheduler import Waiting
+
+_PULL_MM = 50  # half of what the installer is asked for, and more than the weights swing
+_BACK_MM = 15
+_PULL_WAIT_S = 60
+_SAMPLE_MS = 50
+_DISCHARGE_MS = 5000
+
+
+class Checks:
+    """Each check returns what it found, or raises the cause of its failure."""
+
+    def __init__(self) -> None:
+        self._settings = load_settings()
+        self._modem = Modem(self._settings)
+
+    def run(self, name: str, *arguments: int) -> tuple[bool, str]:
+        try:
+            return True, getattr(self, name)(*arguments)
+        except (SensorError, ModemError) as error:
+            return False, str(error)
+
+    def sht30(self) -> str:
+        temperature_cc, humidity_pct = Sht30(self._settings.sht30_address).measure(0)
+        return f"{temperature_cc / 100:.1f} C, {humidity_pct} % humidity"
+
+    def encoder(self) -> str:
+        """Only a pull shows that the rope turns the encoder, and which way."""
+        settings = self._settings
+        encoder = rope.open_encoder(settings)
+        turn_um = -settings.drum_um if settings.encoder_reversed else settings.drum_um
+        first_count = encoder.read()
+        furthest_mm = 0
+        for _ in range(_PULL_WAIT_S * 1000 // _SAMPLE_MS):
+            time.sleep_ms(_SAMPLE_MS)
+            moved_mm = round((encoder.read() - first_count) * turn_um / settings.counts_per_turn / 1000)
+            if moved_mm <= -_PULL_MM and furthest_mm < _PULL_MM:
+                remedy = f"--set encoder_reversed={1 - settings.encoder_reversed}"
+                raise SensorError(f"it counted backwards; if the rope was pulled out, use {remedy}")
+            furthest_mm = max(furthest_mm, moved_mm)
+            if furthest_mm >= _PULL_MM and abs(moved_mm) <= _BACK_MM:
+                return f"{furthest_mm} mm out and back"
+        if furthest_mm < _PULL_MM:
+            raise SensorError(f"it moved only {furthest_mm} mm in {_PULL_WAIT_S} s")
+        raise SensorError(f"it ended {moved_mm} mm from where it began: the rope sticks, or counts are lost")
+
+    def fpga(self) -> str:
+        status = open_accelerator(layout.BITSTREAM).status
+        if status != RUNNING:
+            raise SensorError(status)
+        return "configured, and its answers are right"
+
+    def sim(self) -> str:
+        time.sleep_ms(_DISCHARGE_MS)  # the modem may have been on until its driver was made
+        _complete(self._modem.switch_on())
+        _complete(self._modem.prepare())
+        _complete(self._modem.check_sim())
+        self._modem.is_prepared = True  # so that a restart from here on is named as the cause
+        return "ready"
+
+    def network(self) -> str:
+        _complete(self._modem.register())
+        signal_dbm = _complete(self._modem.signal_dbm())
+        try:
+            _complete(self._modem.open_data())
+        except ModemError as error:
+            raise ModemError(f"registered, but no data connection ({error}); check the APN")
+        return "signal unknown" if signal_dbm is None else f"signal {signal_dbm} dBm"
+
+    def broker(self) -> str:
+        mqtt = Mqtt(self._modem, self._settings)
+        _complete(mqtt.install_ca())
+        _complete(mqtt.connect())
+        return f"verified {self._settings.broker_host}:{self._settings.broker_port}, and logged in"
+
+    def switch_modem_off(self) -> None:
+        _complete(self._modem.switch_off())
+
+    def zero(self, length_mm: int) -> str:
+        rope.set_zero(self._settings, length_mm * CMM_PER_MM)
+        return f"set at {length_mm} mm"
+
+
+def _complete(task: "Waiting[Any]") -> "Any":
+    while True:
+        try:
+            time.sleep_ms(next(task))
+        except StopIteration as stop:
+            return stop.value

@@ -1,0 +1,103 @@
+"""The board's half of `wirewatch flash`, which sends this source over the cable.
+
+It imports nothing of Wirewatch, since it runs on blank boards and while the firmware is being replaced.
+"""
+
+import binascii
+import gc
+import hashlib
+import os
+import sys
+
+import machine
+import rp2
+
+_DIRECTORY = 0x4000
+_WATCHDOG_MS = 8000
+_SERVICE_S = 1800
+
+
+def keep_awake() -> "machine.Timer":
+    """Feed the watchdog, whoever started it. A board that is left for half an hour goes back to work."""
+    watchdog = machine.WDT(timeout=_WATCHDOG_MS)
+    left_s = _SERVICE_S
+
+    def feed(_timer: "machine.Timer") -> None:
+        nonlocal left_s
+        left_s -= 1
+        if left_s > 0:
+            watchdog.feed()
+
+    return machine.Timer(-1, mode=machine.Timer.PERIODIC, period=1000, callback=feed)
+
+
+def unload_firmware() -> None:
+    """Do what a soft reset would, but without stopping the timer that feeds the watchdog."""
+    for name in list(sys.modules):
+        if name.startswith("wirewatch"):
+            del sys.modules[name]
+    for block in (0, 1):
+        rp2.PIO(block).remove_program()
+    gc.collect()
+
+
+def list_files(folder: str = "") -> list[str]:
+    paths = []
+    for name, kind, *_ in os.ilistdir(folder or "/"):
+        path = folder + "/" + name
+        paths += list_files(path) if kind == _DIRECTORY else [path]
+    return paths
+
+
+def digest(path: str) -> str:
+    hasher = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(1024):
+            hasher.update(chunk)
+    return binascii.hexlify(hasher.digest()).decode()
+
+
+def read(path: str, limit: int) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(limit)
+
+
+def append(path: str, base64: bytes) -> None:
+    _make_folders(path)
+    with open(path, "ab") as file:
+        file.write(binascii.a2b_base64(base64))
+
+
+def switch(removals: list[str], moves: list[tuple[str, str]]) -> None:
+    """Remove files and move others into place. After an interruption, call it again with the same lists."""
+    for path in removals:
+        if _exists(path):
+            os.remove(path)
+    for source, target in moves:
+        if _exists(source):
+            _make_folders(target)
+            os.rename(source, target)
+
+
+def remove_empty_folders(folder: str = "") -> None:
+    for name, kind, *_ in list(os.ilistdir(folder or "/")):
+        if kind == _DIRECTORY:
+            path = folder + "/" + name
+            remove_empty_folders(path)
+            if not os.listdir(path):
+                os.rmdir(path)
+
+
+def _make_folders(path: str) -> None:
+    folder = path.rsplit("/", 1)[0]
+    if folder and not _exists(folder):
+        _make_folders(folder)
+        os.mkdir(folder)
+
+
+def _exists(path: str) -> bool:
+    try:
+        os.stat(path)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,63 @@
+"""`wirewatch flash`."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wirewatch.cli._board import board_options, run_checks
+from wirewatch.cli._data import user, with_depot
+from wirewatch.flash.settings import Fields
+
+if TYPE_CHECKING:
+    from wirewatch.monitor.depot import Depot
+
+_THIS_COMPUTER = ("localhost", "127.0.0.1", "::1")
+
+
+@click.command()
+@click.argument("device")
+@board_options
+@click.option(
+    "--bitstream",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="One from `wirewatch fpga build`. Without it, one is built, which needs the fpga extra.",
+)
+@click.option("--erase", is_flag=True, help="Wipe the board's settings, zero and unsent readings.")
+@with_depot()
+def command(
+    depot: "Depot",
+    device: str,
+    port: str | None,
+    choices: Fields,
+    length_mm: int | None,
+    bitstream: Path | None,
+    erase: bool,
+) -> None:
+    """Install the firmware on a board, check its parts, and set its zero.
+
+    Reflashing keeps the board's unsent readings, its zero, and the settings that you do not give.
+    """
+    from wirewatch.cli._fpga import cached_build
+    from wirewatch.firmware import compiled_firmware
+    from wirewatch.flash.cable import connected, find_port
+    from wirewatch.flash.install import claim_board, install, read_bitstream
+
+    # Whatever is slow or may fail comes before a working device is stopped.
+    depot.sites.of_device(device)
+    port = port or find_port()
+    gateware = read_bitstream(bitstream or cached_build().bitstream)
+    compiled_firmware()
+
+    with connected(port) as cable:
+        old = {} if erase else claim_board(cable, device)
+        enrolment = depot.devices.enrol(device, by=user())
+        if enrolment.host in _THIS_COMPUTER:
+            logging.warning(
+                "No modem can reach a broker at %s. Start the monitor with --broker-address, and flash again.",
+                enrolment.host,
+            )
+        count = install(cable, enrolment, gateware, old, choices, depot.now_s())
+        click.echo(f"Installed {device}: {count} files, each verified by SHA-256")
+        run_checks(cable, length_mm)

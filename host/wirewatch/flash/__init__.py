@@ -1,0 +1,1 @@
+"""Installing the firmware on a board over its USB cable, and commissioning it."""

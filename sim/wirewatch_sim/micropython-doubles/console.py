@@ -1,0 +1,34 @@
+"""Ctrl-C on the USB port. As on the RP2040, it discards the keys before it and keeps those after."""
+
+import select
+import sys
+
+import rp2
+import virtual
+
+_keys = select.poll()
+_keys.register(sys.stdin, select.POLLIN)
+_sleep_ms = virtual.sleep_ms
+
+
+def has_keys() -> bool:
+    return bool(_keys.poll(0))
+
+
+def _interruptible_sleep_ms(duration_ms: int) -> None:
+    _sleep_ms(duration_ms)
+    while has_keys():
+        if sys.stdin.buffer.read(1) == b"\x03":
+            raise KeyboardInterrupt
+
+
+class _Pio(rp2.PIO):
+    def __init__(self, id: int) -> None:
+        pass
+
+    def remove_program(self) -> None:
+        """Only someone at the REPL has cause to."""
+
+
+rp2.PIO = _Pio
+virtual.sleep_ms = _interruptible_sleep_ms
