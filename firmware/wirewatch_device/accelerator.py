@@ -82,7 +82,7 @@ class Accelerator:
         self._steps_until_audit = 0
         self._changes = 0
         # What the FPGA holds, and the known answer that it must give after every update.
-        self._network: list[int] = []
+        self._network: Words = []
         self._filter_state: tuple[int, ...] = ()
         self._test_request = b""
         self._test_answer: tuple[int, ...] = ()
@@ -171,10 +171,9 @@ class Accelerator:
         return answer
 
     def _update(self, network: "Words", state: "Words", inputs: "Words") -> "tuple[int, ...]":
-        words = list(network)
-        if words != self._network:
-            self._exchange(frames.encode_request(frames.LOAD_NETWORK, words))
-            self._network = words
+        if network != self._network:
+            self._exchange(frames.encode_request(frames.LOAD_NETWORK, network))
+            self._network = network[:]
             self._steps_until_audit = 0
         if tuple(state) != self._filter_state:
             self._exchange(frames.encode_request(frames.RESTORE_STATE, state))

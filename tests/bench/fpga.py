@@ -25,7 +25,9 @@ from wirewatch_fpga.verification import PINS_BENCH, Verifier
 from wirewatch_sim.board import Board, WireState
 from wirewatch_sim.fpga import CLOCK, Fpga, blank_bitstream
 
-READINGS_PER_MODEL = 3000
+# Every reading of a month, for two devices a line: the floating-point filter is slow.
+READINGS_PER_MODEL = 100_000
+MODELS_PER_LINE = 2
 
 RECORD = """
 import json
@@ -138,6 +140,8 @@ def print_errors(folder, data):
         run_as_user(
             f"wirewatch train '{line}/healthy.csv.gz' --sites '{line}/sites.csv' -o '{models}'", folder
         )
+        for surplus in sorted(models.glob("*.json"))[MODELS_PER_LINE:]:
+            surplus.unlink()
         runs = record_models(line / "watch.csv.gz", models, READINGS_PER_MODEL, TableOptions())
         errors = np.concatenate([errors_mm(run)[:, 1] for run in runs.values()])
         name = f"{line.name} line, {len(errors):,} readings"
