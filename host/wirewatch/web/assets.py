@@ -2,13 +2,12 @@
 
 import gzip
 from functools import cache
-from importlib import metadata
+from importlib import metadata, resources
 
 from fastapi import APIRouter, Response
 from fastapi.staticfiles import StaticFiles
 
-_plotly = metadata.distribution("plotly")
-PLOTLY_PATH = f"/charts/plotly-{_plotly.version}.js"
+PLOTLY_PATH = f"/charts/plotly-{metadata.version('plotly')}.js"
 
 static_files = StaticFiles(packages=[("wirewatch.web", "static")])
 router = APIRouter(include_in_schema=False)
@@ -16,7 +15,7 @@ router = APIRouter(include_in_schema=False)
 
 @cache
 def _compressed_plotly() -> bytes:
-    return gzip.compress(_plotly.locate_file("plotly/package_data/plotly.min.js").read_bytes(), 5)
+    return gzip.compress(resources.files("plotly").joinpath("package_data/plotly.min.js").read_bytes(), 5)
 
 
 @router.get(PLOTLY_PATH)

@@ -9,7 +9,7 @@ from wirewatch.monitor.records import AlarmRecord, SiteView, State
 from wirewatch.web.wording import STATE_NAMES, place
 
 _STATE_RANKS = {state: rank for rank, state in enumerate(STATE_NAMES)}
-_MOST_TICKS = 10
+_MOST_TICKS = 11
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,13 @@ def _strips_of(line: str, views: list[SiteView]) -> Iterable[Strip]:
     placed = [(km, view) for view in views if (km := view.record.site.km) is not None]
     if placed:
         placed.sort(key=lambda pair: pair[0])
-        first_km, last_km = placed[0][0], placed[-1][0]
-        step_km = _round_step(max(last_km - first_km, 1) / (_MOST_TICKS - 2))
-        first = math.floor(first_km / step_km)
-        steps = max(math.ceil(last_km / step_km) - first, 1)
-        marks = [(100 * (km / step_km - first) / steps, view) for km, view in placed]
-        ticks = [(100 * index / steps, round((first + index) * step_km, 3)) for index in range(steps + 1)]
+        # A short line is centred on a strip of one kilometre.
+        length_km = max(placed[-1][0] - placed[0][0], 1)
+        first_km = (placed[0][0] + placed[-1][0] - length_km) / 2
+        step_km = _round_step(length_km / _MOST_TICKS)
+        steps = range(math.ceil(first_km / step_km), math.floor((first_km + length_km) / step_km) + 1)
+        marks = [(100 * (km - first_km) / length_km, view) for km, view in placed]
+        ticks = [(100 * (step * step_km - first_km) / length_km, round(step * step_km, 3)) for step in steps]
         yield Strip(line, Counter(view.state for _, view in placed), marks, ticks)
     unplaced = sorted((view for view in views if view.record.site.km is None), key=lambda v: v.record.id)
     if unplaced:

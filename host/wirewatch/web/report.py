@@ -82,9 +82,12 @@ class Report:
     alarms: list[AlarmRecord]
 
     def responses(self) -> list[Response]:
-        """For all alarms, the urgent ones, and each kind. Alarms during work need no answer."""
+        """For all faults, the urgent alarms, and each kind. Alarms during work need no answer."""
         alarms = [alarm for alarm in self.alarms if not alarm.during_work]
-        groups = {"All": alarms, "Urgent": [alarm for alarm in alarms if alarm.urgent]}
+        groups = {
+            "All faults": [alarm for alarm in alarms if alarm.kind != "offline"],
+            "Urgent": [alarm for alarm in alarms if alarm.urgent],
+        }
         for alarm in sorted(alarms, key=lambda alarm: alarm.kind):
             groups.setdefault(alarm.kind.capitalize(), []).append(alarm)
         return [_response(name, group) for name, group in groups.items()]
@@ -110,6 +113,7 @@ def build(depot: Depot, month: str | None = None) -> Report:
 
     alarms = depot.alarms.find(start_s=start_s, end_s=end_s)[::-1]
     raised, standing = _by_site(alarms), _by_site(depot.alarms.find(standing_at_s=end_s))
+    records = depot.sites.all(retired=True)
     whole = depot.history.coverage(start_s, end_s)
     last_week = depot.history.coverage(max(start_s, end_s - _WEEK_S), end_s)
     sites = [
@@ -123,7 +127,7 @@ def build(depot: Depot, month: str | None = None) -> Report:
             raised[record.id],
             standing[record.id],
         )
-        for record in depot.sites.all(retired=True)
+        for record in records
         if (hours := _hours_in_service(record, whole[record.id], start_s, end_s))
     ]
     complete = end_s == month_end_s
@@ -169,20 +173,20 @@ def site_table(report: Report) -> pl.DataFrame:
 def alarm_table(report: Report) -> pl.DataFrame:
     """A row for every alarm raised in the month."""
 
-    def column(name: str, kind: type) -> pl.Series:
+    def column(name: str, kind: type[pl.DataType]) -> pl.Series:
         return pl.Series(name, [getattr(alarm, name) for alarm in report.alarms], kind)
 
     def times(name: str) -> pl.Series:
-        return (column(f"{name}_s", int) * 1000).cast(pl.Datetime("ms", UTC)).alias(name)
+        return (column(f"{name}_s", pl.Int64) * 1000).cast(pl.Datetime("ms", UTC)).alias(name)
 
     return pl.DataFrame(
         [
-            column("id", int),
-            *(column(name, str) for name in ("device", "kind")),
-            *(column(name, bool) for name in ("urgent", "during_work")),
+            column("id", pl.Int64),
+            *(column(name, pl.String) for name in ("device", "kind")),
+            *(column(name, pl.Boolean) for name in ("urgent", "during_work")),
             *map(times, ("raised", "recorded", "acknowledged", "cleared", "closed")),
-            pl.Series("response_s", [response_s(alarm) for alarm in report.alarms], int),
-            *(column(name, str) for name in ("acknowledged_by", "closed_by", "cause", "evidence")),
+            pl.Series("response_s", [response_s(alarm) for alarm in report.alarms], pl.Int64),
+            *(column(name, pl.String) for name in ("acknowledged_by", "closed_by", "cause", "evidence")),
         ]
     )
 

@@ -38,7 +38,7 @@ class Page:
     has_next: bool
 
     @staticmethod
-    def window(number: int) -> dict[str, int]:
+    def window(number: int) -> dict[str, Any]:
         """The limit and offset of a query for `of_window`. One row too many tells that more follow."""
         return {"limit": ROWS_PER_PAGE + 1, "offset": (number - 1) * ROWS_PER_PAGE}
 

@@ -118,6 +118,10 @@ function drawCurves(series, data) {
     xaxis: axis({
       type: "date", anchor: "y4", tickangle: 0, nticks: Math.ceil(curves.clientWidth / 90),
       range: [toAxis(series.start_s), toAxis(series.end_s + margin_s)],
+      tickformatstops: [
+        { dtickrange: [null, 59999], value: "%H:%M:%S\n%e %b" },
+        { dtickrange: [60000, DAY_S * 1000 - 1], value: "%H:%M\n%e %b" },
+      ],
       hoverformat: "%Y-%m-%d %H:%M:%S", spikethickness: 1, spikemode: "across", spikecolor: colour("faint"),
     }),
     annotations: panels.map(([text, , top]) => label(`<b>${text}</b>`, { x: 0, y: top, xanchor: "left", yanchor: "bottom" })),

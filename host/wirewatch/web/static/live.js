@@ -30,7 +30,7 @@ async function refresh() {
   if (ticket !== newestRefresh || pointerDown) return;
   for (const part of document.querySelectorAll("[data-live]")) {
     const replacement = fresh.getElementById(part.id);
-    if (replacement && !replacement.isEqualNode(part)) replace(part, replacement);
+    if (replacement && !part.open && !replacement.isEqualNode(part)) replace(part, replacement);
   }
   if (!response.ok) throw new Error(`the page answered ${response.status}`);
   if (document.querySelector("[data-retry]")) location.reload();
@@ -53,6 +53,7 @@ function replace(part, replacement) {
 }
 
 async function beat() {
+  const startedAt = Date.now();
   try {
     const response = await get("/pulse");
     if (!response.ok) throw new Error(`the pulse answered ${response.status}`);
@@ -65,7 +66,8 @@ async function beat() {
     console.warn("Not live:", failure.message);
   }
   showWhetherStale();
-  setTimeout(beat, PULSE_EVERY_MS);
+  // A busy monitor is asked less often, so that open pages cannot crowd out its readings.
+  setTimeout(beat, Math.min(Math.max(PULSE_EVERY_MS, 2 * (Date.now() - startedAt)), STALE_AFTER_MS / 2));
 }
 
 function showWhetherStale() {
