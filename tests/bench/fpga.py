@@ -70,7 +70,7 @@ def microseconds(step):
         step(network, state, inputs, outputs)
     return time.ticks_diff(time.ticks_us(), start) / len(updates)
 
-drivers = [accelerator() for _ in range(30)]
+drivers = [accelerator() for _ in range(10)]
 times = [(microseconds(step), microseconds(driver.step)) for driver in drivers]
 assert all(driver.status == "ok" for driver in drivers)
 print(json.dumps([min(column) for column in zip(*times)]))
@@ -100,7 +100,11 @@ def micropython_us(folder):
     (board.shared / "replies.json").write_text(json.dumps(part.replies))
     command = [find_tool("micropython"), "-c", REPLAY]
     environment = {"MICROPYPATH": str(ROOT / "firmware")}
-    return json.loads(subprocess.check_output(command, cwd=board.shared, env=environment))
+    # The step's time differs up to threefold from one process to the next.
+    times = [
+        json.loads(subprocess.check_output(command, cwd=board.shared, env=environment)) for _ in range(9)
+    ]
+    return np.min(times, axis=0)
 
 
 def print_times(folder):
