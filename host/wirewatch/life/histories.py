@@ -17,7 +17,9 @@ MAX_MEASUREMENTS = 500
 _MICROSECONDS_PER_DAY = 86_400e6
 _ASSET = Column("asset", Kind.TEXT, aliases=("mast", "pillar", "pole", "支柱号"), names_series=True)
 _TIME = Column("time", Kind.TIME_OR_NUMBER, aliases=("date", "timestamp", "cycle", "日期", "时间"))
-_RUL = Column("rul", Kind.NUMBER, required=False)
+_RUL = Column(
+    "rul", Kind.NUMBER, required=False, aliases=("rul_days", "remaining_life", "remaining_useful_life")
+)
 
 
 def read_inspections(path: Path | str, options: TableOptions | None = None) -> pl.DataFrame:
@@ -165,16 +167,19 @@ def split_at_repairs(histories: Histories, repairs: pl.DataFrame) -> Histories:
 
 
 def split_where_rul_restarts(histories: Histories) -> Histories:
-    """Start a life where `rul` ran down and then leapt up, as it does at a repair."""
+    """Start a life where `rul` ran out or leapt up, as it does at a repair."""
     left = histories.left
     if (left < 0).any():
         asset = histories.assets[histories.asset[np.argmax(left < 0)]]
         raise InputError(f"rul is negative for asset {asset}; leave the cell empty where it is unknown")
-    steps = np.diff(left)
-    falls = -steps[(steps < 0) & ~histories.new_asset[1:]]
-    leapt = (steps > (np.median(falls) if len(falls) else 0)) & (left[1:] > 2 * left[:-1])
-    left_off = np.isnan(left[1:]) & (left[:-1] <= np.diff(histories.time))
-    return replace(histories, starts=histories.new_asset | np.r_[True, leapt | left_off])
+    steps, gaps = np.diff(left), np.diff(histories.time)
+    falling = (steps < 0) & ~histories.new_asset[1:]
+    if not falling.any():
+        return histories
+    leapt = (steps > np.median(-steps[falling])) & (left[1:] > 2 * left[:-1])
+    in_units_of_time = abs(np.median(-steps[falling] / gaps[falling]) - 1) < 0.1
+    ran_out = in_units_of_time & (left[:-1] < gaps) & (left[1:] != 0)
+    return replace(histories, starts=histories.new_asset | np.r_[True, leapt | ran_out])
 
 
 def _keys(table: pl.DataFrame, what: str) -> pl.DataFrame:

@@ -54,7 +54,7 @@ def _fit_gbdt(
 
 
 def _fit_forest(features: np.ndarray, targets: np.ndarray, seed: int, *, trees: int, **options: Any) -> Trees:
-    forest = {"num_parallel_tree": trees, "learning_rate": 1, "subsample": 0.632}
+    forest: Setting = {"num_parallel_tree": trees, "learning_rate": 1, "subsample": 0.632}
     return _fit_gbdt(features, targets, seed, trees=1, **forest, **options)
 
 

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -27,7 +28,7 @@ _COLOURS = {
     META: "#000000",
 }
 # Text stays text, so the browser's fonts draw any script, and a $ in a name is no formula.
-_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "wirewatch", "font.size": 10}
+_STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "wirewatch", "font.size": 10}
 
 
 def write_page(report: Report, path: Path) -> None:

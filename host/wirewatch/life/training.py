@@ -39,6 +39,8 @@ MIN_ASSETS = 10
 _FOLDS = 5
 _BASE_COUNT = 4
 
+_Contender = tuple[Stack, np.ndarray]  # and its predictions for assets that it had not seen
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -68,11 +70,12 @@ def train(
         raise InputError(f"unknown method {settings.method!r}; choose {' or '.join(METHODS)}")
     deadline = time.monotonic() + (settings.time_budget_s or math.inf)
     histories = _labelled(inspections, repairs)
+    search = Search(settings.seed, _fingerprint(histories, settings), settings.journal)
     with (
         workers(settings.jobs, settings.scheduler),
-        tqdm(total=2 * settings.trials + 5, unit="step", leave=False, disable=not settings.progress) as bar,
+        tqdm(total=2 * settings.trials + 4, unit="step", leave=False, disable=not settings.progress) as bar,
     ):
-        return _Trainer(histories, settings, deadline, bar).run()
+        return _Trainer(histories, settings, search, deadline, bar).run()
 
 
 def most_diverse(correlations: np.ndarray, errors: list[float], count: int) -> list[int]:
@@ -105,23 +108,60 @@ def _labelled(inspections: pl.DataFrame, repairs: pl.DataFrame | None) -> Histor
     return histories
 
 
+@dataclass(frozen=True)
+class _Design:
+    """What was chosen and fitted without the held-out assets."""
+
+    summariser: Summariser
+    lessons: Lessons
+    correlations: np.ndarray
+    diverse: list[str]
+    bases: list[str]
+    plan: Plan
+    meta: Plan
+    before: dict[str, _Contender]
+    after: dict[str, _Contender]
+
+
 class _Trainer:
-    def __init__(self, histories: Histories, settings: Settings, deadline: float, bar: tqdm) -> None:
+    def __init__(
+        self, histories: Histories, settings: Settings, search: Search, deadline: float, bar: tqdm
+    ) -> None:
         self._histories = histories
         self._settings = settings
         self._method = METHODS[settings.method]
         self._deadline = deadline
         self._bar = bar
         self._fold = deal_assets(histories.asset, histories.known, _FOLDS, settings.seed)
-        self._search = Search(settings.seed, self._fingerprint(), settings.journal)
+        self._search = search
         self._cut_short = False
 
     def run(self) -> Training:
-        method, seed = self._method, self._settings.seed
+        design = self._design(self._histories.take(self._fold != 0))
+        self._step("Learning from all assets")
+        summariser, lessons = self._prepare(self._histories, _FOLDS)
+        fits = lessons.folds.fit(design.plan, final=True)
+        finalists = _alone(fits) | {STACK: _stack(lessons, fits, design.bases, design.meta)}
+        validated = {
+            name: score(unseen.clip(0, 1), lessons.folds.targets).rmse * lessons.longest
+            for name, (_, unseen) in finalists.items()
+        }
+        used = min(validated, key=validated.__getitem__)  # a tie goes to the single learner, listed first
+        model = self._model(summariser, lessons.estimator(*finalists[used]))
+        self._step("Judging on held-out assets")
+        report = self._report(design, model, validated, used)
+        return Training(model, report, {name: stack for name, (stack, _) in finalists.items()})
+
+    def _prepare(self, histories: Histories, fold_count: int) -> tuple[Summariser, Lessons]:
+        summariser = Summariser.fit(histories, uses_history=self._method.uses_history)
+        return summariser, Lessons.prepare(
+            histories, summariser, self._method, fold_count, self._settings.seed
+        )
+
+    def _design(self, histories: Histories) -> _Design:
+        method = self._method
         self._bar.set_description("Features")
-        development = self._histories.take(self._fold != 0)
-        summariser = Summariser.fit(development, uses_history=method.uses_history)
-        lessons = Lessons.prepare(development, summariser, method, _FOLDS - 1, seed)
+        summariser, lessons = self._prepare(histories, _FOLDS - 1)
 
         self._step("Six candidates")
         began = time.monotonic()
@@ -133,7 +173,7 @@ class _Trainer:
         kept = most_diverse(correlations, [self._loss(row) for row in errors], _BASE_COUNT)
         diverse = [list(candidates)[number] for number in kept]
         bases = list(method.bases or diverse)
-        untuned = self._stack(lessons, candidates, bases, {META: (method.meta, method.meta.initial)})
+        untuned = _stack(lessons, candidates, bases, {META: (method.meta, method.meta.initial)})
         # What follows the search repeats that work about four times, on settings that may be slower.
         reserve_s = 5 * (time.monotonic() - began)
 
@@ -141,53 +181,43 @@ class _Trainer:
         searched = {name: method.learners[name] for name in bases if method.learners[name].space}
         plan = initial | self._tune(searched, lessons.folds, method.search_folds, reserve_s)
         self._bar.set_description("Searching the meta-learner")
-        tuned = candidates | lessons.folds.fit(
-            {name: plan[name] for name in plan if plan[name] != initial[name]}
-        )
+        changed = {name: plan[name] for name in plan if plan[name] != initial[name]}
+        tuned = candidates | lessons.folds.fit(changed)
         meta = self._tune({META: method.meta}, _opinions(lessons, tuned, bases), _FOLDS - 1, reserve_s * 0.6)
-
-        self._step("Judging on held-out assets")
         before = _alone(candidates) | {STACK: untuned}
-        after = _alone(tuned) | {STACK: self._stack(lessons, tuned, bases, meta)}
+        after = _alone(tuned) | {STACK: _stack(lessons, tuned, bases, meta)}
+        return _Design(summariser, lessons, correlations, diverse, bases, plan, meta, before, after)
 
-        self._step("Learning from all assets")
-        final_summariser = Summariser.fit(self._histories, uses_history=method.uses_history)
-        everything = Lessons.prepare(self._histories, final_summariser, method, _FOLDS, seed)
-        fits = everything.folds.fit(plan, final=True)
-        finalists = _alone(fits) | {STACK: self._stack(everything, fits, bases, meta)}
-        validated = {
-            name: score(unseen.clip(0, 1), everything.folds.targets).rmse * everything.longest
-            for name, (_, unseen) in finalists.items()
-        }
-        used = min(validated, key=validated.__getitem__)  # a tie goes to the single learner, listed first
-
-        held = self._histories.take(self._fold == 0)
-        summary = summariser.summarise(held, held.known)
+    def _report(self, design: _Design, model: Model, validated: dict[str, float], used: str) -> Report:
+        held, lessons = self._histories.take(self._fold == 0), design.lessons
+        summary = design.summariser.summarise(held, held.known)
         age, position = held.age[held.known], held.position[held.known]
         features = lessons.features.of(summary, age)
-        report = Report(
+        before, after = (
+            {name: stack.predict(features) * lessons.longest for name, (stack, _) in stage.items()}
+            for stage in (design.before, design.after)
+        )
+        return Report(
             method=self._settings.method,
-            objective=method.objective,
-            seed=seed,
+            objective=self._method.objective,
+            seed=self._settings.seed,
             histories=self._histories,
             held_out=held.take(held.known),
-            before={name: stack.predict(features) * lessons.longest for name, (stack, _) in before.items()},
-            after={name: stack.predict(features) * lessons.longest for name, (stack, _) in after.items()},
-            interval=lessons.estimator(*after[used]).estimate(summary, age, position),
+            before=before,
+            after=after,
+            interval=lessons.estimator(*design.after[used]).estimate(summary, age, position),
             validated_rmse=validated,
             used=used,
-            bases=bases,
-            diverse=diverse,
-            correlations=correlations,
+            bases=design.bases,
+            diverse=design.diverse,
+            correlations=design.correlations,
             contributions=lessons.contributions,
-            conditions=final_summariser.conditions.describe(self._histories.names),
+            conditions=model.summariser.conditions.describe(model.measurements),
             trials={name: trials[: self._settings.trials] for name, trials in self._search.trials.items()},
-            best_settings={name: setting for name, (_, setting) in (plan | meta).items()},
+            best_settings={name: setting for name, (_, setting) in (design.plan | design.meta).items()},
             longest=lessons.longest,
             cut_short=self._cut_short,
         )
-        model = self._model(final_summariser, everything.estimator(*finalists[used]))
-        return Training(model, report, {name: stack for name, (stack, _) in finalists.items()})
 
     def _step(self, description: str) -> None:
         self._bar.update()
@@ -199,6 +229,9 @@ class _Trainer:
 
     def _tune(self, learners: dict[str, Learner], folds: Folds, fold_count: int, reserve_s: float) -> Plan:
         def evaluate(plan: Plan) -> dict[str, float]:
+            if plan and META not in plan:
+                # Any that were resumed had other base learners beneath them.
+                self._search.trials.pop(META, None)
             return {name: self._loss(errors) for name, errors in folds.errors(plan, fold_count).items()}
 
         rounds = self._settings.trials
@@ -207,12 +240,6 @@ class _Trainer:
         )
         self._cut_short |= max(len(self._search.trials.get(name, [])) for name in learners) < rounds
         return best
-
-    def _stack(
-        self, lessons: Lessons, fits: dict[str, Fit], bases: list[str], meta: Plan
-    ) -> tuple[Stack, np.ndarray]:
-        top = _opinions(lessons, fits, bases).fit(meta, final=True)[META]
-        return Stack(bases={name: fits[name].bag for name in bases}, meta=top.bag), top.unseen
 
     def _model(self, summariser: Summariser, estimator: Estimator) -> Model:
         histories, seed = self._histories, self._settings.seed
@@ -230,16 +257,22 @@ class _Trainer:
             repairs=Repairs.fit(histories, wear, self._fold, seed),
         )
 
-    def _fingerprint(self) -> str:
-        histories = self._histories
-        spaces = [(learner.initial, learner.space) for learner in self._method.learners.values()]
-        digest = hashlib.sha256(repr((self._settings.method, self._settings.seed, spaces)).encode())
-        for array in (histories.asset, histories.time, histories.values, histories.left, histories.censored):
-            digest.update(array.tobytes())
-        return digest.hexdigest()
+
+def _fingerprint(histories: Histories, settings: Settings) -> str:
+    """Changes with anything that would make a recorded trial's error wrong."""
+    spaces = [(learner.initial, learner.space) for learner in METHODS[settings.method].learners.values()]
+    digest = hashlib.sha256(repr((settings.method, settings.seed, spaces)).encode())
+    for array in (histories.asset, histories.time, histories.values, histories.left, histories.censored):
+        digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
-def _alone(fits: dict[str, Fit]) -> dict[str, tuple[Stack, np.ndarray]]:
+def _stack(lessons: Lessons, fits: dict[str, Fit], bases: list[str], meta: Plan) -> _Contender:
+    top = _opinions(lessons, fits, bases).fit(meta, final=True)[META]
+    return Stack(bases={name: fits[name].bag for name in bases}, meta=top.bag), top.unseen
+
+
+def _alone(fits: dict[str, Fit]) -> dict[str, _Contender]:
     return {name: (Stack(bases={name: fit.bag}, meta=None), fit.unseen) for name, fit in fits.items()}
 
 

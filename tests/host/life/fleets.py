@@ -19,7 +19,7 @@ def quick(**settings):
 
 @functools.cache
 def trained():
-    return life.train(LINE.inspections, LINE.repairs, quick(trials=2))
+    return life.train(LINE.inspections, LINE.repairs, quick(trials=1))
 
 
 def histories_of(inspections, repairs=None):

@@ -40,6 +40,11 @@ def test_a_leap_in_rul_starts_a_life_but_a_cap_or_jitter_does_not():
     assert np.flatnonzero(split_where_rul_restarts(histories_of(inspections)).starts).tolist() == [0, 6]
 
 
+def test_a_rul_that_ran_out_between_sparse_inspections_starts_a_life():
+    inspections = table("a", [0, 90, 180, 270], x=1.0, rul=[160, 70, 120, 30])
+    assert np.flatnonzero(split_where_rul_restarts(histories_of(inspections)).starts).tolist() == [0, 2]
+
+
 def test_repeated_rows_count_once_and_differing_ones_are_averaged():
     histories = histories_of(table("a", [1, 1, 1, 2], x=[2.0, 2.0, 4.0, float("inf")]))
     np.testing.assert_array_equal(histories.values[:, 0], [3, np.nan])

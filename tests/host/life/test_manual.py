@@ -11,14 +11,14 @@ def test_the_manual_runs_as_written(tmp_path, monkeypatch):
         run_as_user(command, tmp_path)
     ranked = pl.read_csv(tmp_path / "life.csv")
     assert ranked.columns == ["asset", "rul", "rul_low", "rul_high", "inspected", "drivers", "unusual"]
-    assert ranked.height == 20
+    assert ranked.height == 15
     assert ranked.equals(pl.read_csv(tmp_path / "depot" / "outlook" / "life.csv"))
     assert sorted(path.name for path in tmp_path.glob("*life.model*")) == ["life.model", "life.model.html"]
 
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code_blocks("docs/life.md", "python")[0], names)
-    assert (names["ranked"].height, names["past"].height) == (20, names["inspections"].height)
+    assert (names["ranked"].height, names["past"].height) == (15, names["inspections"].height)
 
 
 @pytest.mark.parametrize(

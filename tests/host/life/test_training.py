@@ -8,6 +8,7 @@ from tests.host.life.fleets import quick, run_to_failure
 from wirewatch import life
 from wirewatch.errors import InputError
 from wirewatch.life import learners
+from wirewatch.life.folds import Folds
 
 FLEET = run_to_failure(12, inspections=8)
 
@@ -17,11 +18,26 @@ def small():
     return life.train(FLEET, None, quick(trials=2))
 
 
-def test_the_same_seed_gives_the_same_file_whatever_the_order_of_rows_and_columns(small, tmp_path):
+def test_interruption_and_the_order_of_rows_and_columns_leave_the_file_the_same(small, tmp_path, monkeypatch):
     shuffled = FLEET.sample(fraction=1, shuffle=True, seed=1).select(reversed(FLEET.columns))
-    small.model.save(tmp_path / "first")
-    life.train(shuffled, None, quick(trials=2)).model.save(tmp_path / "second")
-    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+    settings = quick(trials=2, journal=tmp_path / "journal")
+    rounds, errors = [], Folds.errors
+
+    def interrupted_once(folds, plan, count):
+        rounds.extend([plan] if plan else [])
+        if len(rounds) == 2:
+            raise KeyboardInterrupt
+        return errors(folds, plan, count)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Folds, "errors", interrupted_once)
+        with pytest.raises(KeyboardInterrupt):
+            life.train(shuffled, None, settings)
+        rounds.append("resumed")
+        life.train(shuffled, None, settings).model.save(tmp_path / "resumed")
+    small.model.save(tmp_path / "whole")
+    assert rounds[3] == rounds[1]
+    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
 
 
 def test_neither_fitting_nor_search_sees_the_held_out_assets(small):
