@@ -26,7 +26,7 @@ MAX_SHEET_CELLS = 30_000_000
 MAX_TITLE_ROWS = 100
 
 _HEAD_BYTES = 1 << 17
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 _SEPARATORS = ",;\t|"
 
 # Given a row, how many of the required columns it names, and how many of all wanted columns.

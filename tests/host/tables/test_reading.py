@@ -170,6 +170,11 @@ def test_a_failed_sensor_keeps_its_rows(save):
     np.testing.assert_array_equal(readings["displacement_mm"], [1000, 1001, np.nan, np.nan, 1002])
 
 
+def test_a_clean_file_draws_no_warning(save, caplog):
+    values(save(CLEAN))
+    assert caplog.messages == []
+
+
 def test_a_column_that_is_not_understood_is_named(save, caplog):
     read_readings(save(CLEAN.replace("device", "Messstelle")))
     assert "not using Messstelle; --column" in caplog.text
