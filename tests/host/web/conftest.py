@@ -1,16 +1,14 @@
 """A real monitor with a few sites and a clock that the tests move, behind the real web server."""
 
-import shutil
-import subprocess
-import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import httpx
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.host.web.browser import chromium
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.service import Monitor
 from wirewatch.monitor.serving import serving
@@ -106,13 +104,8 @@ def api(rig):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if chromium is None:
-        subprocess.run(
-            [sys.executable, "-m", "playwright", "install", "--only-shell", "chromium"], check=True
-        )
     expect.set_options(timeout=WAIT_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+    with chromium() as browser:
         yield browser
 
 

@@ -138,8 +138,13 @@ def test_work_at_a_site_and_a_new_device(rig, page):
     assert len(trace(page, "Raw")) == 190
     submit(page, "Edit", km="11.75")
     expect(page.locator("#standing")).to_contain_text("km 11.750")
+    press(page, "Revoke")
+    expect(page.locator("#standing")).to_contain_text("This device is revoked")
+    press(page, "Reinstate")
     press(page, "Retire")
     expect(page.locator("#standing")).to_contain_text("Retired")
+    press(page, "Watch again")
+    expect(page.get_by_role("button", name="Revoke")).to_be_visible()
 
 
 def test_models_are_trained_shipped_and_rolled_back(rig, page):

@@ -198,6 +198,21 @@ def revoke_device(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
     return Done(message="The device can no longer connect.")
 
 
+@router.post("/{site_id}/reinstate")
+def reinstate_device(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
+    """Undo a revocation made by mistake."""
+    depot.devices.reinstate(depot.sites.get(site_id).site.device, by=user.name)
+    return Done(message="The device can connect again.")
+
+
+@router.post("/{site_id}/restore")
+def restore_site(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
+    """Watch a retired site again."""
+    site = depot.sites.get(site_id).site
+    depot.sites.import_({site.device: site}, by=user.name)
+    return Done(message="The site is watched again.")
+
+
 @router.post("/{site_id}/retire")
 def retire_site(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
     """Stop watching a site. Its history is kept."""

@@ -149,18 +149,28 @@ function alarmShapes(alarm, series, labelled) {
   ];
 }
 
+// Drops points that others would hide, since each is slow to draw. Lone ones all stay.
+function thinned(x, y) {
+  const cells = (values, count) => {
+    const known = values.filter((value) => value !== null);
+    const size = (Math.max(...known) - Math.min(...known)) / count || 1;
+    return values.map((value) => Math.round(value / size));
+  };
+  const [columns, rows] = [cells(x, 160), cells(y, 70)];
+  const kept = [...new Map(x.map((_, index) => [`${columns[index]} ${rows[index]}`, index])).values()];
+  return { x: kept.map((index) => x[index]), y: kept.map((index) => y[index]) };
+}
+
 function drawScatter(data) {
-  const points = (name, y, marker) => ({
-    name, x: data.temperature_c, y, mode: "markers", marker, hovertemplate: "%{y:,.1f} mm at %{x:.1f} °C",
+  const points = (name, y, marker, x = data.temperature_c) => ({
+    name, ...thinned(x, y), mode: "markers", marker, hovertemplate: "%{y:,.1f} mm at %{x:.1f} °C",
   });
+  const ring = { size: 12, symbol: "circle-open", color: colour("ink"), line: { width: 2 } };
   const last = data.filtered_mm.findLastIndex((mm, row) => mm !== null && data.temperature_c[row] !== null);
   const traces = [
     points("Expected", data.expected_mm, { size: 4, symbol: "square", color: colour("healthy"), opacity: 0.35 }),
-    points("Filtered", data.filtered_mm, { size: 3, color: colour("accent") }),
-    {
-      ...points("Latest", [data.filtered_mm[last]], { size: 12, symbol: "circle-open", color: colour("ink"), line: { width: 2 } }),
-      x: [data.temperature_c[last]],
-    },
+    points("Filtered", data.filtered_mm, { size: 4, color: colour("accent") }),
+    points("Latest", [data.filtered_mm[last]], ring, [data.temperature_c[last]]),
   ];
   const layout = {
     ...baseLayout(),
@@ -195,12 +205,12 @@ async function load() {
   shown = series;
   const data = withGaps(series);
   await drawCurves(series, data);
-  if (scatter) await drawScatter(data);
   resolution.textContent = describe(series.step_s);
   document.getElementById("download").href = `${sitePath}/readings.csv?start=${iso(series.start_s)}&end=${iso(series.end_s)}`;
   for (const button of card.querySelectorAll("[data-span]")) {
     button.setAttribute("aria-pressed", +button.dataset.span === period.span_s);
   }
+  if (scatter) setTimeout(drawScatter, 0, data); // once the curves have been painted
 }
 
 function show(newPeriod) {
