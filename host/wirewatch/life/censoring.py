@@ -47,16 +47,15 @@ def lives_beyond(
         rows = np.flatnonzero(group == number)
         excess, open_ended = lives[rows] - predicted[rows], censored[rows]
         survival = ecdf(CensoredData.right_censored(excess, open_ended)).sf
-        # What outlives every known life is taken to end at the longest that was watched.
-        surviving = np.r_[1, survival.probabilities[:-1], 0]
-        beyond = np.minimum(
-            np.searchsorted(survival.quantiles, excess[open_ended], "right"), len(surviving) - 2
-        )
+        # No record shows how far the rest outlive the longest watched; one standard deviation is assumed.
+        ends = np.r_[survival.quantiles, excess.max() + excess.std()]
+        surviving = np.r_[1, survival.probabilities, 0]
+        beyond = np.searchsorted(survival.quantiles, excess[open_ended], "right")
         if random is None:
-            tails = np.cumsum((-np.diff(surviving) * survival.quantiles)[::-1])[::-1]
+            tails = np.cumsum((-np.diff(surviving) * ends)[::-1])[::-1]
             longer = tails[beyond] / surviving[beyond]
         else:
             levels = surviving[beyond] * random.random(len(beyond))
-            longer = survival.quantiles[np.searchsorted(-surviving[1:], -levels)]
+            longer = ends[np.searchsorted(-surviving[1:], -levels)]
         lives[rows[open_ended]] = np.minimum(predicted[rows[open_ended]] + longer, 1)
     return lives

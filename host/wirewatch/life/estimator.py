@@ -12,7 +12,7 @@ class Estimator(Stored):
     features: Features
     stack: Stack
     intervals: Intervals
-    longest: float  # the longest life seen; no estimate exceeds it
+    longest: float  # no estimate or bound exceeds this
 
     def share(self, summary: np.ndarray, age: np.ndarray) -> np.ndarray:
         """Remaining life as a share of the longest."""

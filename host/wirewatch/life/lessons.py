@@ -21,6 +21,8 @@ from wirewatch.life.intervals import Intervals
 from wirewatch.life.learners import TREE_LEARNERS, Method
 from wirewatch.life.predictors import Stack
 
+_HEADROOM = 1.5  # censored lives may outlast the whole record
+
 
 @dataclass(frozen=True)
 class Lessons:
@@ -39,7 +41,7 @@ class Lessons:
         summary, rows = summariser.summarise(histories, labelled), histories.take(labelled)
         if not np.ptp(summary[:, 0], axis=0).any():
             raise InputError("no measurement varies, so there is nothing to learn from")
-        longest = rows.left.max()
+        longest = rows.left.max() * (_HEADROOM if rows.censored.any() else 1)
         targets = (rows.left / longest).astype(np.float32)
 
         directions = wear_directions(summary[rows.known], targets[rows.known])
