@@ -45,11 +45,11 @@ LOADS = [
 class Publisher:
     """Just enough MQTT to publish at QoS 1. A client library would cost more than the monitor does."""
 
-    def __init__(self, enrolment, context):
+    def __init__(self, enrolment, port, context):
         self._topic = _text(f"wirewatch/{enrolment.device}/readings")
         self._sent = 0
         self.socket = context.wrap_socket(
-            socket.create_connection(("127.0.0.1", enrolment.port)), server_hostname="localhost"
+            socket.create_connection(("127.0.0.1", port)), server_hostname="localhost"
         )
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         login = b"".join(map(_text, (enrolment.device, enrolment.username, enrolment.password)))
@@ -123,13 +123,18 @@ def is_done(depot, pages, count):
         return connection.execute(due).first() is None
 
 
-def median_ms(pages, path, **query):
-    times_s = []
-    for _ in range(7):
+def median_ms(process, pages, path, **query):
+    times_s, start_cpu_s = [], cpu_s(process)
+    for _ in range(9):
         start = time.perf_counter()
         pages.get(path, params=query).raise_for_status()
         times_s.append(time.perf_counter() - start)
-    return f"{1000 * statistics.median(times_s):.0f} ms"
+    cpu_ms = 1000 * (cpu_s(process) - start_cpu_s) / len(times_s)
+    return f"{1000 * statistics.median(times_s):.0f} ms ({cpu_ms:.0f} ms of the monitor's CPU)"
+
+
+def cpu_s(process):
+    return sum(process.cpu_times()[:2])
 
 
 def show(measure, result, target=""):
@@ -140,13 +145,12 @@ def run(folder, database, count, rounds):
     with ExitStack() as stack:
         depot = stack.enter_context(Depot(folder, database, create=True))
         names, version, readings, total = prepare(depot, count)
-        for name in names:
-            depot.devices.enrol(name, by=BY)
+        enrolments = [depot.devices.enrol(name, by=BY) for name in names]
         monitor = stack.enter_context(MonitorProcess(folder))
         process = psutil.Process(monitor.process.pid)
-        enrolments = [depot.devices.enrol(name, by=BY) for name in names]
+        port = int(monitor.output.partition("Broker: ")[2].split()[0].rpartition(":")[2])
         context = ssl.create_default_context(cadata=enrolments[0].ca_pem)
-        publishers = [Publisher(enrolment, context) for enrolment in enrolments]
+        publishers = [Publisher(enrolment, port, context) for enrolment in enrolments]
         accounts = Accounts(folder)
         accounts.add_user(BY, "viewer")
         headers = {"Authorization": f"Bearer {accounts.create_token(BY, 'benchmark')}"}
@@ -157,13 +161,13 @@ def run(folder, database, count, rounds):
         for title, write, size, messages in LOADS * rounds:
             parts, readings = np.split(readings[: size * messages], messages), readings[size * messages :]
             payloads = [write(part, version) for part in parts]
-            start, start_cpu_s = time.perf_counter(), sum(process.cpu_times()[:2])
+            start, start_cpu_s = time.perf_counter(), cpu_s(process)
             for payload in payloads:
                 for publisher in publishers:
                     publisher.publish(payload)
             sent += count * messages * size
             eventually(lambda sent=sent: is_done(depot, pages, sent), 300)
-            spans_s = time.perf_counter() - start, sum(process.cpu_times()[:2]) - start_cpu_s
+            spans_s = time.perf_counter() - start, cpu_s(process) - start_cpu_s
             rate, cpu_rate = (count * messages * size / span_s for span_s in spans_s)
             show(
                 title,
@@ -174,11 +178,11 @@ def run(folder, database, count, rounds):
         total += sent
         assert sum(found.readings for found in depot.history.coverage(0, 2**32).values()) == total
 
-        show(f"overview page, {count:,} sites", median_ms(pages, "/"), "300 ms")
+        show(f"overview page, {count:,} sites", median_ms(process, pages, "/"), "300 ms")
         year_id = depot.sites.of_device("year").id
         show(
             "a site's year, as JSON",
-            median_ms(pages, f"/api/v1/sites/{year_id}/series", span_s=365 * DAY_S),
+            median_ms(process, pages, f"/api/v1/sites/{year_id}/series", span_s=365 * DAY_S),
             "300 ms",
         )
         snapped = readings[:4].copy()
@@ -219,7 +223,7 @@ def main():
     show(f"{'PostgreSQL' if options.postgres else 'SQLite'}, {os.cpu_count()} cores", "measured", "target")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        database = stack.enter_context(Postgres(durable=True)).new_database() if options.postgres else None
+        database = stack.enter_context(Postgres(durable=True)).empty_database() if options.postgres else None
         run(folder, database, options.sites, options.rounds)
 
 

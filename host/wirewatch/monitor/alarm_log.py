@@ -19,6 +19,7 @@ _BY_NUMBER = alarms.select().where(
     alarms.c.site_id == sa.bindparam("site"), alarms.c.number == sa.bindparam("n")
 )
 _SITE = sites.select().where(sites.c.id == sa.bindparam("site"))
+_UNATTENDED = "The work window expired and this level became the baseline. Confirm that the crew moved them."
 _UNTOLD = dict.fromkeys(("notified_s", "escalated_s", "acknowledged_s", "acknowledged_by", "shelved_until_s"))
 _REOPENED = {**_UNTOLD, **dict.fromkeys(("closed_s", "closed_by", "cause")), "open": True}
 
@@ -99,19 +100,14 @@ def _clear(connection: sa.Connection, row: sa.Row, cleared_s: int, now_s: int, w
     values: dict[str, Any] = {"open": row.closed_s is None}
     if row.closed_s is None and row.kind == "offline":
         values = closing(now_s, MONITOR, "reporting again")
-    elif (
-        row.closed_s is None
-        and row.during_work
-        and row.notified_s is None
-        and _work_covers(connection, row, cleared_s)
-    ):
-        values = closing(now_s, MONITOR, "planned work")
+    elif row.closed_s is None:
+        site = connection.execute(_SITE, {"site": row.site_id}).one()
+        if cleared_s == site.work_until_s and not site.work_ended:
+            values["evidence"] = f"{row.evidence} {_UNATTENDED}"
+        elif row.during_work and row.notified_s is None and cleared_s <= site.work_until_s:
+            values = closing(now_s, MONITOR, "planned work")
     _log.info("The %s alarm on %s has cleared", row.kind, row.device)
     amend(connection, row.id, now_s, MONITOR, "cleared", why, cleared_s=cleared_s, **values)
-
-
-def _work_covers(connection: sa.Connection, row: sa.Row, cleared_s: int) -> bool:
-    return cleared_s <= connection.execute(_SITE, {"site": row.site_id}).one().work_until_s
 
 
 def _overlap(row: sa.Row, alarm: Alarm) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from wirewatch.alarms import Alarm, Engine, Status
+from wirewatch.alarms import Alarm, Assessment, Engine, Status
 from wirewatch.monitor import alarm_log, audit, checkpoints, history, packing
 from wirewatch.monitor.audit import MONITOR
 from wirewatch.monitor.database import change
@@ -43,6 +43,7 @@ _LATE_PATIENCE_S = 10.0
 # After the monitor's own absence, every device gets the time for one upload.
 _START_GRACE_S = 360
 _HEARD_PRECISION_S = 60
+_BACKLOG_S = 600
 _NEVER_FED = Latest(0, None, None)
 _SET_HEARD = sites.update().where(sites.c.id == sa.bindparam("site"))
 
@@ -111,7 +112,7 @@ class Assessor:
                 self._rebaseline(connection, watch, watch.latest.time_s, now_s)
         self.by_device = {watch.row.device: watch for watch in self._watches.values()}
         self._working = [watch for watch in self._watches.values() if watch.row.working]
-        self._policy = read_policy(connection)
+        self.policy = read_policy(connection)
         self.changes += 1
 
     def take(self, connection: sa.Connection, site_ids: np.ndarray, readings: np.ndarray, now_s: int) -> None:
@@ -125,7 +126,7 @@ class Assessor:
         versions = stored["parameter_version"]
         starts = np.flatnonzero(new_site[distinct]).tolist()
         results = np.full((3, len(stored)), np.nan)
-        parts, heard = [], []
+        parts, heard, backlogs = [], [], []
         for site_id, start, end in zip(
             site_ids[starts].tolist(), starts, [*starts[1:], len(times)], strict=True
         ):
@@ -134,7 +135,11 @@ class Assessor:
             last = bisect_right(times, now_s + MAX_AHEAD_S, first, end)
             if first < last:
                 watch.heard_s = now_s
-                self._advance(connection, watch, readings[first:last], results[:, first:last], now_s)
+                run = (watch, readings[first:last], results[:, first:last])
+                if times[last - 1] - times[first] > _BACKLOG_S and watch.baseline_due_s is None:
+                    backlogs.append(run)
+                else:
+                    self._advance(connection, *run, now_s)
                 version = None if versions[last - 1] == UNFILTERED else int(versions[last - 1])
                 if now_s - watch.saved_heard[0] >= _HEARD_PRECISION_S or version != watch.saved_heard[1]:
                     watch.saved_heard = (now_s, version)
@@ -143,6 +148,7 @@ class Assessor:
                 if begin < stop:
                     _note_entry(watch, stop - begin, late, now_s)
                     parts.append((site_id, late, begin * PACKED_BYTES, stop * PACKED_BYTES))
+        self._advance_in_step(connection, backlogs, now_s)
         _fill(stored, results)
         data = packing.pack(stored)
         entries = [
@@ -233,19 +239,21 @@ class Assessor:
             readings, results = readings[cut:], results[:, cut:]
         self._save_alarms(connection, watch, self._feed(watch, readings, results), now_s)
 
+    def _advance_in_step(
+        self, connection: sa.Connection, runs: list[tuple[Watch, np.ndarray, np.ndarray]], now_s: int
+    ) -> None:
+        """Backlogs that arrive together keep in step, so that neighbours can help each other."""
+        with self._engine_lock:
+            found = self._engine.feed_together({watch.key: readings for watch, readings, _ in runs}, now_s)
+        for watch, readings, results in runs:
+            self._save_alarms(connection, watch, _note(watch, readings, found[watch.key], results), now_s)
+
     def _feed(self, watch: Watch, readings: np.ndarray, results: np.ndarray) -> list[Alarm]:
         if not len(readings):
             return []
         with self._engine_lock:
             assessment = self._engine.feed(watch.key, readings, heard_s=watch.heard_s)
-        results[0], results[1], results[2] = (
-            assessment.filtered_mm,
-            assessment.expected_mm,
-            assessment.band_mm,
-        )
-        time_s, temperature_c, _, displacement_mm, *_ = readings[-1].item()
-        watch.latest = Latest(time_s, _known(temperature_c), _known(displacement_mm))
-        return assessment.alarms
+        return _note(watch, readings, assessment, results)
 
     def _save_alarms(self, connection: sa.Connection, watch: Watch, alarms: list[Alarm], now_s: int) -> None:
         for alarm in alarms:
@@ -275,7 +283,7 @@ class Assessor:
     def _merge(self, connection: sa.Connection, watch: Watch, now_s: int) -> None:
         late_s = history.merge_journal(connection, watch.id)
         if late_s and (
-            saved := checkpoints.go_back(connection, watch.id, late_s, self._policy.keep_from_s(now_s))
+            saved := checkpoints.go_back(connection, watch.id, late_s, self.policy.keep_from_s(now_s))
         ):
             self._evaluate_again(connection, watch, saved, late_s[0], now_s)
         self._checkpoint(connection, watch)
@@ -329,6 +337,13 @@ def warm_up() -> None:
     engine = Engine()
     engine.configure("", None, None)
     engine.feed("", blank_readings(1))
+
+
+def _note(watch: Watch, readings: np.ndarray, assessment: Assessment, results: np.ndarray) -> list[Alarm]:
+    results[:] = assessment.filtered_mm, assessment.expected_mm, assessment.band_mm
+    time_s, temperature_c, _, displacement_mm, *_ = readings[-1].item()
+    watch.latest = Latest(time_s, _known(temperature_c), _known(displacement_mm))
+    return assessment.alarms
 
 
 def _note_entry(watch: Watch, count: int, late: bool, now_s: int) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from tqdm import tqdm
 
 from wirewatch.errors import InputError, SetupError
 from wirewatch.monitor import schema
@@ -73,7 +74,8 @@ class Database:
 
     def replace_with(self, source: "Database") -> None:
         """Make this database a copy of `source`, whole or not at all, while either is in use."""
-        with source.snapshot() as reader, self.operation() as writer:
+        progress = tqdm(desc="Copying", unit=" rows", delay=2, disable=None, leave=False)
+        with source.snapshot() as reader, self.operation() as writer, progress:
             for table in reversed(schema.metadata.sorted_tables):
                 if table is not schema.depot:
                     writer.execute(table.delete())
@@ -84,6 +86,7 @@ class Database:
                     continue
                 for part in rows.partitions():
                     writer.execute(table.insert(), [dict(row) for row in part])
+                    progress.update(len(part))
                 if "id" in table.c and not _is_sqlite(writer):
                     sequence = sa.func.pg_get_serial_sequence(table.name, "id")
                     writer.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))

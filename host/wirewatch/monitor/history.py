@@ -160,11 +160,9 @@ def read_hours(connection: sa.Connection, site_id: int, start_s: int, end_s: int
     return packing.unpack(b"".join(map(packing.decompress, found)))
 
 
-def delete_before(connection: sa.Connection, time_s: int) -> None:
+def delete_before(connection: sa.Connection, site_id: int, time_s: int) -> None:
     """Delete readings, but not their summaries."""
-    # Naming the sites lets both databases seek in the primary key instead of scanning it.
-    old = sa.and_(blocks.c.site_id.in_(sa.select(sites.c.id)), blocks.c.time_s < _hour(time_s))
-    connection.execute(blocks.delete().where(old))
+    connection.execute(blocks.delete().where(blocks.c.site_id == site_id, blocks.c.time_s < _hour(time_s)))
 
 
 def read_journals(connection: sa.Connection) -> dict[int, list[sa.Row]]:

@@ -1,8 +1,9 @@
 """Turns the payloads of the readings topic into rows of READING values."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from math import nan
-from typing import NotRequired
+from typing import Any, NotRequired
 
 from pydantic import StrictFloat, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
@@ -22,12 +23,15 @@ _EARLIEST_S = int(datetime(1990, 1, 1, tzinfo=UTC).timestamp())
 _LARGEST_VALUE = 1e6
 
 
+_Value = StrictFloat | str | None  # some loggers quote their numbers
+
+
 class _Reading(TypedDict):
     time: datetime
-    temperature_c: StrictFloat | None
-    displacement_mm: StrictFloat | None
-    humidity_pct: NotRequired[StrictFloat | None]
-    vibration_mm: NotRequired[StrictFloat | None]
+    temperature_c: _Value
+    displacement_mm: _Value
+    humidity_pct: NotRequired[_Value]
+    vibration_mm: NotRequired[_Value]
     device: NotRequired[str | int | None]
 
 
@@ -71,10 +75,10 @@ def json_rows(device: str, payload: bytes, latest_s: int) -> list[Row]:
         rows.append(
             (
                 time_s,
-                _value(reading["temperature_c"]),
-                _value(reading.get("humidity_pct")),
-                _value(reading["displacement_mm"]),
-                _value(reading.get("vibration_mm")),
+                _value(reading, "temperature_c"),
+                _value(reading, "humidity_pct"),
+                _value(reading, "displacement_mm"),
+                _value(reading, "vibration_mm"),
                 nan,
                 UNFILTERED,
                 0,
@@ -83,9 +87,12 @@ def json_rows(device: str, payload: bytes, latest_s: int) -> list[Row]:
     return rows
 
 
-def _value(value: float | None) -> float:
-    if value is None:
-        return nan
+def _value(reading: Mapping[str, Any], name: str) -> float:
+    given = reading.get(name)
+    try:
+        value = nan if given is None else float(given)
+    except ValueError:
+        raise InputError(f"{name}: {str(given)[:40]!r} is not a number") from None
     if abs(value) > _LARGEST_VALUE:
-        raise InputError(f"the value {value:g} is beyond the limit of {_LARGEST_VALUE:g}")
+        raise InputError(f"{name}: {value:g} is beyond the limit of {_LARGEST_VALUE:g}")
     return value

@@ -19,11 +19,16 @@ _OUTAGE_PAUSE_S = 360
 _OUTAGE_PATIENCE_S = 900
 _MAX_LISTED = 20
 
+# What came and went while a crew was there can wait for the morning.
+_CLEARED_IN_WORK = sa.func.coalesce(
+    alarms.c.cleared_s.between(sites.c.work_from_s, sites.c.work_until_s), False
+)
+_URGENT = sa.and_(alarms.c.urgent, ~_CLEARED_IN_WORK).label("wakes")
 _UNCLOSED = (
-    sa.select(alarms, sites.c.description, sites.c.work_until_s, sites.c.baseline_due_s)
+    sa.select(alarms, _URGENT, sites.c.description, sites.c.work_until_s, sites.c.baseline_due_s)
     .join(sites)
     .where(alarms.c.open == sa.true(), alarms.c.closed_s.is_(None))
-    .order_by(alarms.c.urgent.desc(), alarms.c.kind == "offline", alarms.c.raised_s)
+    .order_by(_URGENT.desc(), alarms.c.kind == "offline", alarms.c.raised_s)
 )
 
 
@@ -46,7 +51,7 @@ def queue_notices(connection: sa.Connection, now_s: int) -> None:
     def tell(group: list[sa.Row], prefix: str, to: Sequence[sa.Row], action: str) -> None:
         if not group:
             return
-        notice = {"urgent": group[0].urgent, "title": _title(group, prefix), "body": _body(group, policy)}
+        notice = {"urgent": group[0].wakes, "title": _title(group, prefix), "body": _body(group, policy)}
         connection.execute(notices.insert(), [{"channel_id": channel.id, **notice} for channel in to])
         column = alarms.c[f"{action}_s"]
         first_time = [row for row in group if row._mapping[column] is None]
@@ -58,8 +63,8 @@ def queue_notices(connection: sa.Connection, now_s: int) -> None:
                 connection, now_s, audit.MONITOR, action, names, site_id=row.site_id, alarm_id=row.id
             )
 
-    if not any(row.urgent and now_s < (row.notified_s or 0) + _URGENT_GAP_S for row in rows):
-        tell([row for row in untold if row.urgent], "URGENT", first_line, "notified")
+    if not any(row.wakes and now_s < (row.notified_s or 0) + _URGENT_GAP_S for row in rows):
+        tell([row for row in untold if row.wakes], "URGENT", first_line, "notified")
     tell(
         [row for row in active if _is_overdue(row, now_s, policy)],
         "NOT ACKNOWLEDGED",
@@ -68,7 +73,7 @@ def queue_notices(connection: sa.Connection, now_s: int) -> None:
     )
     if not policy.is_day(now_s):
         return
-    untold = [row for row in untold if not row.urgent]
+    untold = [row for row in untold if not row.wakes]
     if connection.execute(sa.select(depot.c.morning_list_s)).scalar_one() < policy.morning_s(now_s):
         connection.execute(depot.update().values(morning_list_s=now_s))
         reminders = [row for row in active if row.acknowledged_s is None and row.notified_s is not None]
@@ -100,9 +105,9 @@ def _is_overdue(row: sa.Row, now_s: int, policy: Policy) -> bool:
     """An urgent alarm is escalated again and again while it stands; any other once."""
     if row.acknowledged_s is not None or row.notified_s is None:
         return False
-    if row.escalated_s is not None and not (row.urgent and row.cleared_s is None):
+    if row.escalated_s is not None and not (row.wakes and row.cleared_s is None):
         return False
-    if row.urgent:
+    if row.wakes:
         return now_s >= (row.escalated_s or row.notified_s) + 60 * policy.escalate_urgent_min
     return now_s >= row.notified_s + HOUR_S * policy.escalate_other_h and policy.is_day(now_s)
 

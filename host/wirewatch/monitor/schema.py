@@ -54,6 +54,7 @@ sites = Table(
     Column("working", Boolean, nullable=False, default=False),
     Column("work_from_s", BigInteger),
     Column("work_until_s", BigInteger),
+    Column("work_ended", Boolean, nullable=False, default=False),  # by a person, rather than by expiry
     Column("baseline_due_s", BigInteger),  # a new baseline is taken once the readings reach this time
     Column("baseline_s", BigInteger),
     Column("model_id", BigInteger),

@@ -81,7 +81,7 @@ class Monitor:
         """Needs no database."""
         problems = self._troubles() + self._notifier.problems
         if (free := shutil.disk_usage(self.depot.data_dir).free) < _LOW_DISK_BYTES:
-            problems.append(f"The disk of {self.depot.data_dir} has only {free / 1e6:.0f} MB free")
+            problems.append(f"The disk of {self.depot.data_dir} is nearly full: {free / 1e6:.0f} MB left")
         counts = self._worker.counts
         return Health(
             problems,
@@ -105,12 +105,14 @@ class Monitor:
 
     def preload(self, readings: Mapping[str, np.ndarray]) -> None:
         """Store and evaluate each device's READING values as if they had just arrived."""
-        site_ids = {device: self.depot.sites.of_device(device).id for device in readings}
-        for device, rows in readings.items():
-            rows = rows.copy()
+        site_ids = [self.depot.sites.of_device(device).id for device in readings]
+        counts = [len(rows) for rows in readings.values()]
+        if any(counts):
+            rows = np.concatenate(list(readings.values()))
             rows["parameter_version"][np.isnan(rows["filtered_mm"])] = UNFILTERED
-            if len(rows):
-                self._call(partial(self._worker.preload, site_ids[device], rows), time.monotonic() + 600)
+            self._call(
+                partial(self._worker.preload, np.repeat(site_ids, counts), rows), time.monotonic() + 600
+            )
         self.catch_up()
 
     def catch_up(self, timeout_s: float = 300) -> None:

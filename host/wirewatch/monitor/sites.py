@@ -121,7 +121,11 @@ class Sites:
             raise InputError(f"a work window must end in the future, and within {MAX_WORK_DAYS} days")
         with self._database.operation() as connection:
             row = site_row(connection, site_id)
-            window = {"work_from_s": row.work_from_s if row.working else now_s, "work_until_s": until_s}
+            window = {
+                "work_from_s": row.work_from_s if row.working else now_s,
+                "work_until_s": until_s,
+                "work_ended": False,
+            }
             owed_s = None if row.working else row.baseline_due_s
             change(
                 connection,
@@ -144,7 +148,15 @@ class Sites:
             if not row.working:
                 raise InputError(f"{row.device} is not under work")
             due_s = None if cancel or row.baseline_due_s is None else now_s
-            change(connection, sites, site_id, working=False, work_until_s=now_s, baseline_due_s=due_s)
+            change(
+                connection,
+                sites,
+                site_id,
+                working=False,
+                work_ended=True,
+                work_until_s=now_s,
+                baseline_due_s=due_s,
+            )
             action = "work cancelled" if cancel else "work ended"
             audit.record(connection, now_s, by, action, audit.with_comment("", comment), site_id=site_id)
 

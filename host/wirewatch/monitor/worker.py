@@ -27,8 +27,7 @@ from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.history import HOUR_S
 from wirewatch.monitor.intake import Intake, MessageBugError
 from wirewatch.monitor.link import Link
-from wirewatch.monitor.policy import read_policy
-from wirewatch.monitor.schema import bulletins, depot, logins
+from wirewatch.monitor.schema import bulletins, depot, logins, sites
 
 _log = logging.getLogger("wirewatch.monitor")
 
@@ -62,7 +61,8 @@ class Worker:
         self._published: dict[int, MQTTMessageInfo] = {}
         self._tick_at = self._retry_at = 0.0
         self._retry_s = _FIRST_RETRY_S
-        self._retained_s = 0
+        self._retained_hour = 0
+        self._unretained: list[int] = []
         self.assessor: Assessor
         with self._transaction():
             pass
@@ -105,9 +105,9 @@ class Worker:
                 pass
         self._supervise_broker()
 
-    def preload(self, site_id: int, readings: np.ndarray) -> None:
+    def preload(self, site_ids: np.ndarray, readings: np.ndarray) -> None:
         with self._transaction() as intake:
-            self.assessor.take(intake.connection, np.full(len(readings), site_id), readings, intake.now_s)
+            self.assessor.take(intake.connection, site_ids, readings, intake.now_s)
 
     def _wait(self) -> None:
         wait_s = min(_TICK_S, max(0.0, max(self._tick_at, self._retry_at) - time.monotonic()))
@@ -157,12 +157,13 @@ class Worker:
             link.acknowledge(len(arrivals))
 
     def _tick(self, *, hurry: bool) -> None:
+        budget_s = math.inf if hurry else _TIDY_BUDGET_S
         with self._transaction() as intake:
             connection, now_s = intake.connection, intake.now_s
-            more = self.assessor.tidy(connection, now_s, math.inf if hurry else _TIDY_BUDGET_S, hurry=hurry)
+            more = self.assessor.tidy(connection, now_s, budget_s, hurry=hurry)
             self.assessor.pass_time(connection, now_s)
             shipments.advance_trials(connection, now_s)
-            self._apply_retention(connection, now_s)
+            self._apply_retention(connection, now_s, budget_s)
             news = self._unpublished(connection)
         for row in news:
             if self._link:
@@ -188,7 +189,6 @@ class Worker:
                     [(name, role, nonce) for name, role, nonce in connection.execute(_LOGINS)],
                     names,
                 )
-                self._retained_s = 0
             yield intake
         self._stamp = stamp
         self.counts += intake.counts
@@ -213,11 +213,15 @@ class Worker:
         }
         return [row for row in connection.execute(_BULLETINS) if row.id not in self._published]
 
-    def _apply_retention(self, connection: sa.Connection, now_s: int) -> None:
-        if now_s >= self._retained_s + HOUR_S:
-            self._retained_s = now_s
-            if keep_from_s := read_policy(connection).keep_from_s(now_s):
-                history.delete_before(connection, keep_from_s)
+    def _apply_retention(self, connection: sa.Connection, now_s: int, budget_s: float) -> None:
+        """A few sites at a time, since years of readings take minutes to delete."""
+        keep_from_s = self.assessor.policy.keep_from_s(now_s)
+        if keep_from_s // HOUR_S != self._retained_hour and not self._unretained:
+            self._retained_hour = keep_from_s // HOUR_S
+            self._unretained = list(connection.scalars(sa.select(sites.c.id))) if keep_from_s else []
+        deadline = time.monotonic() + budget_s
+        while self._unretained and time.monotonic() < deadline:
+            history.delete_before(connection, self._unretained.pop(), keep_from_s)
 
     def _supervise_broker(self) -> None:
         if self._broker is None or self._link is None:

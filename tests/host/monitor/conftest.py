@@ -26,7 +26,7 @@ def database_url():
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def either_database(request):
-    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    return request.getfixturevalue("postgres").empty_database() if request.param == "postgresql" else None
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 import time
-import uuid
 from contextlib import suppress
 from pathlib import Path
 from unittest import mock
@@ -69,14 +68,12 @@ class Postgres:
     def stop(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
 
-    def new_database(self):
-        name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self._url(name)
-
-    def _url(self, name):
-        return f"postgresql://tester:pg-secret@127.0.0.1:{self._port}/{name}"
+    def empty_database(self):
+        """Emptying the one database is much quicker than making, and later deleting, another."""
+        url = f"postgresql://tester:pg-secret@127.0.0.1:{self._port}/postgres"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        return url
 
     def _run(self, program, *arguments):
         command = [self._programs / program, "--pgdata=data", *arguments]

@@ -69,6 +69,12 @@ def test_the_manual_works_beside_a_running_monitor(tmp_path, monkeypatch, webhoo
         np.testing.assert_allclose(exported["w02"][name], readings["w02"][name], rtol=0, atol=1e-6)
 
 
+def between(readings, start_s, end_s):
+    return {
+        name: rows[(rows["time_s"] >= start_s) & (rows["time_s"] < end_s)] for name, rows in readings.items()
+    }
+
+
 def test_the_monitor_and_replay_agree(tmp_path, clock):
     scenario = Scenario(seed=5, devices=6, sheltered=True, training_days=3, watch_days=2, faults=())
     onset_s = scenario.watch_start_s + DAY_S // 2
@@ -107,12 +113,13 @@ def test_the_monitor_and_replay_agree(tmp_path, clock):
             for name in watch
         }
         clock.now_s = scenario.end_s
-        for start_s in range(scenario.watch_start_s, scenario.end_s, 3600):
-            for name, rows in watch.items():
-                loggers[name].publish(
-                    as_json(rows[(rows["time_s"] >= start_s) & (rows["time_s"] < start_s + 3600)])
-                )
+        # Half a day at once, as after an outage; then uploads every 5 min; then another outage.
+        monitor.preload(between(watch, 0, onset_s - 3600))
+        for start_s in range(onset_s - 3600, onset_s + 4 * 3600, 300):
+            for name, rows in between(watch, start_s, start_s + 300).items():
+                loggers[name].publish(as_json(rows))
             monitor.catch_up()
+        monitor.preload(between(watch, onset_s + 4 * 3600, scenario.end_s))
         live = {
             (alarm.device, alarm.kind, alarm.raised_s, alarm.cleared_s)
             for alarm in depot.alarms.find()
@@ -126,7 +133,8 @@ def test_the_monitor_and_replay_agree(tmp_path, clock):
     replayed = replayed.select("device", "kind", pl.col("raised", "cleared").dt.epoch("s")).rows()
     assert {device for device, *_ in live} == set(kinds)
     for ours, theirs in zip(sorted(live), sorted(replayed), strict=True):
-        assert ours == pytest.approx(theirs, rel=0, abs=0 if ours[0] in alone else 900)
+        assert ours[:2] == theirs[:2]
+        assert ours[2:] == (theirs[2:] if ours[0] in alone else pytest.approx(theirs[2:], abs=900))
     both = pl.read_csv(tmp_path / "export.csv").join(
         pl.read_csv(tmp_path / "out" / "filtered.csv"), on=["time", "device"]
     )
@@ -182,7 +190,7 @@ def test_a_damaged_or_newer_backup_changes_nothing(depot, tmp_path):
 
 def test_naming_an_empty_database_moves_the_data_there(depot, postgres):
     add_sites(depot, "a")
-    wirewatch("sites", "list", "--data", depot.data_dir, "--database", postgres.new_database())
+    wirewatch("sites", "list", "--data", depot.data_dir, "--database", postgres.empty_database())
     with Depot(depot.data_dir) as moved:
         assert moved.database.shown_url.startswith("postgresql")
         assert add_sites(moved, "a", "b") == [1, 2]

@@ -46,7 +46,7 @@ def rows(**changes):
     ["2024-06-01T20:00:00+08:00", "2024-06-01 12:00:00", "2024-06-01T12:00:00.4Z", NOON_S, NOON_S * 1000],
 )
 def test_json_times(time):
-    assert rows(time=time, device="a", battery=3)[0][:2] == (NOON_S, 12.5)
+    assert rows(time=time, device="a", temperature_c="12.5", battery=3)[0][:2] == (NOON_S, 12.5)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,8 @@ def test_json_times(time):
         ({"time": 12}, "not between 1990"),
         ({"time": "2099-01-01T00:00:00Z"}, "not between 1990"),
         ({"displacement_mm": "deep"}, "displacement_mm: "),
-        ({"displacement_mm": True}, "displacement_mm: "),
+        ({"displacement_mm": True}, "displacement_mm"),
+        ({"displacement_mm": "1,163"}, "is not a number"),
         ({"temperature_c": float("inf")}, "beyond the limit"),
         ({"device": "b"}, "'b' came on the topic of a"),
         ({"padding": " " * MAX_JSON_BYTES}, "the limit is"),

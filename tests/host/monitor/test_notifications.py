@@ -12,6 +12,7 @@ from tests.host.monitor.servers import ExternalBroker, eventually, free_port
 from wirewatch.alarms import Alarm
 from wirewatch.errors import InputError, SetupError
 from wirewatch.monitor import alarm_log, schema
+from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.notices import queue_notices
 from wirewatch.monitor.service import Monitor
 from wirewatch.monitor.settings import BrokerOptions
@@ -69,8 +70,10 @@ class Desk:
 
 
 @pytest.fixture
-def desk(depot, clock):
-    return Desk(depot, clock)
+def desk(tmp_path, either_database, clock):
+    with Depot(tmp_path, either_database, clock, create=True) as depot:
+        depot.set_policy(by=BY, time_zone="UTC")
+        yield Desk(depot, clock)
 
 
 def test_only_urgent_alarms_wake_anyone_and_the_rest_make_the_morning_list(desk, clock):
@@ -134,6 +137,16 @@ def test_work_holds_an_alarm_back_only_until_the_window_expires(desk):
     assert desk.wait(600) == []
     assert desk.depot.alarms.get(desk.alarm(1, "break", cleared=True)).cause == "planned work"
     assert desk.wait(HOUR_S) == [("crew", "URGENT: break on d0")]
+
+
+def test_what_an_expired_window_took_as_the_baseline_waits_for_the_morning(desk, clock):
+    desk.depot.sites.start_work(desk.site_ids[0], MIDNIGHT_S, False, by=BY)
+    desk.alarm(0, "break")
+    clock.now_s = MIDNIGHT_S
+    desk.alarm(0, "break", cleared=True)
+    assert desk.wait(HOUR_S) == []
+    assert desk.wait(6 * HOUR_S) == [("crew", "Morning list: break on d0")]
+    assert "Confirm that the crew" in desk.sent[0].body
 
 
 def test_a_notification_is_retried_across_a_restart_and_holds_up_no_other_channel(depot, webhook):

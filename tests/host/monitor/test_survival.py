@@ -74,7 +74,7 @@ def test_kill_9_and_then_a_full_disk_lose_nothing(depot):
 
 def test_a_database_outage_is_told_and_loses_nothing(tmp_path, postgres, clock):
     with (
-        Depot(tmp_path, postgres.new_database(), clock, create=True) as depot,
+        Depot(tmp_path, postgres.empty_database(), clock, create=True) as depot,
         Monitor(depot, BrokerOptions(port=0)) as monitor,
     ):
         (site_id,) = add_sites(depot, "a")

@@ -41,6 +41,11 @@ def run(evaluator, clock):
     return run
 
 
+def faults(depot):
+    """The monitor may or may not notice the silence when the clock jumps."""
+    return [alarm.kind for alarm in depot.alarms.find() if alarm.kind != "offline"]
+
+
 def actions(depot, **about):
     return [event.action for event in reversed(depot.audit.find(**about))]
 
@@ -112,7 +117,7 @@ def test_retensioning_ends_in_a_new_baseline_that_keeps_the_creep(depot, evaluat
     creep_mm = evaluator.view(site_id).status.total_creep_mm
     assert creep_mm > 40
     depot.sites.start_work(site_id, NOON_S + (74 if ending == "expired" else 90) * HOUR_S, True, by=BY)
-    run(1, -300)
+    run(1, 900)
     assert evaluator.view(site_id).state == "work"
     run(1, -100)
     if ending == "ended":
@@ -121,6 +126,7 @@ def test_retensioning_ends_in_a_new_baseline_that_keeps_the_creep(depot, evaluat
     view = evaluator.view(site_id)
     assert (view.state, view.record.baseline_s) == ("healthy", NOON_S + 74 * HOUR_S)
     assert view.status.total_creep_mm == pytest.approx(creep_mm, abs=10)
+    assert any("Confirm" in alarm.evidence for alarm in view.alarms) == (ending == "expired")
     assert {f"work {ending}", "new baseline"} <= set(actions(depot, site_id=site_id))
     run(2, 0)
     assert evaluator.view(site_id).state == "alarm"
@@ -141,7 +147,7 @@ def test_accepted_creep_clears_the_alarm_and_stays_in_the_total(depot, evaluator
     assert evaluator.view(site_id).state == "healthy"
     run(6, 90)
     view = evaluator.view(site_id)
-    assert (view.state, len(depot.alarms.find())) == ("healthy", 1)
+    assert (view.state, len(faults(depot))) == ("healthy", 1)
     assert view.status.total_creep_mm == pytest.approx(creep_mm, abs=25)
 
 
@@ -156,7 +162,7 @@ def test_retraining_after_a_new_baseline_raises_no_alarm_and_keeps_the_creep(dep
     depot.shipments.roll_back(shipment_id, by=BY)
     run(30, 90)
     assert evaluator.view(site_id).status.total_creep_mm == pytest.approx(90, abs=15)
-    assert len(depot.alarms.find()) == 1
+    assert len(faults(depot)) == 1
 
 
 def test_a_break_cannot_be_accepted_as_creep(depot, site_id, run):
@@ -169,7 +175,7 @@ def test_a_new_device_keeps_the_history_and_raises_no_alarm(depot, evaluator, si
     depot.sites.replace_device(site_id, "b", by=BY)
     run(6, 250, device="b")
     assert stored_times(depot, site_id) == list(range(NOON_S - DAY_S, NOON_S + 6 * HOUR_S, 30))
-    assert (evaluator.view(site_id).state, depot.alarms.find()) == ("healthy", [])
+    assert (evaluator.view(site_id).state, faults(depot)) == ("healthy", [])
     with pytest.raises(InputError, match="a was replaced by b"):
         depot.sites.import_({"c": site("c"), "a": site("a")}, by=BY)
     assert [record.site.device for record in depot.sites.all()] == ["b"]
@@ -183,7 +189,7 @@ def test_a_retired_site_keeps_its_history_and_can_come_back(depot, evaluator, si
     assert add_sites(depot, "a") == [site_id]
     run(2)
     run(1, 1500)
-    assert [alarm.kind for alarm in depot.alarms.find()] == ["break", "aging"]
+    assert faults(depot) == ["break", "aging"]
     assert len(stored_times(depot, site_id)) == 29 * 120
 
 

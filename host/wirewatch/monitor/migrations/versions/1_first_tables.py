@@ -76,6 +76,7 @@ def upgrade() -> None:
         sa.Column("working", sa.Boolean(), nullable=False),
         sa.Column("work_from_s", sa.BigInteger()),
         sa.Column("work_until_s", sa.BigInteger()),
+        sa.Column("work_ended", sa.Boolean(), nullable=False),
         sa.Column("baseline_due_s", sa.BigInteger()),
         sa.Column("baseline_s", sa.BigInteger()),
         sa.Column("model_id", sa.BigInteger()),
