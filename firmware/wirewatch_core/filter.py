@@ -37,6 +37,8 @@ QUIET_VARIANCE = VARIANCE_PER_MM2 // 20
 UNSEEN_TRAIN_VARIANCE = 200 * VARIANCE_PER_MM2
 GATE_SIGMAS_SQUARED = 16
 OUTLIERS_BEFORE_RESEAT = 2
+SPARSE_S = 300
+FALL = 500 * LENGTH_PER_MM
 
 # The filter's memory. All zero is the state before the first reading.
 TIME_S = 0
@@ -125,6 +127,14 @@ def _prepare_paper(settings: "Words", memory: "Words", drift: int, inputs: "Word
     inputs[core.GATE] = 0
 
 
+def _has_moved(memory: "Words", measured: int) -> bool:
+    """Whether the outliers are the truth. Readings far apart cannot afford to wait for three of them."""
+    if memory[INTERVAL_S] < SPARSE_S:
+        return abs(memory[OUTLIER_RUN]) >= OUTLIERS_BEFORE_RESEAT
+    away = measured - memory[FILTERED]
+    return memory[OUTLIER_RUN] * away > 0 or abs(away) > FALL
+
+
 def _prepare_tracking(settings: "Words", memory: "Words", drift: int, inputs: "Words") -> None:
     shake, interval_s = memory[SHAKE], memory[INTERVAL_S]
     warming = memory[LAGS + 1] - memory[LAGS + 3]
@@ -165,7 +175,7 @@ def _prepare_tracking(settings: "Words", memory: "Words", drift: int, inputs: "W
     bias_noise += UNSEEN_TRAIN_VARIANCE * unseen // core.DECAY_ONE * unseen // core.DECAY_ONE
 
     inputs[core.GATE] = GATE_SIGMAS_SQUARED
-    if not memory[IS_SEATED] or abs(memory[OUTLIER_RUN]) >= OUTLIERS_BEFORE_RESEAT:
+    if not memory[IS_SEATED] or _has_moved(memory, inputs[core.MEASURED]):
         # The weights have really moved: forget the offset and the bias, and believe this reading.
         offset_noise, decay, bias_noise = VARIANCE_MAX, 0, measurement_noise
         inputs[core.GATE] = 0

@@ -27,9 +27,10 @@ class _Record(BaseModel):
 
 
 class Limits(_Record):
-    """How far a healthy device strays. The bands are for each two hours from midnight UTC."""
+    """How far a healthy device strays. Tuples have a value for each two hours from midnight UTC."""
 
-    step_mm: _Positive  # a sudden rise must surely exceed this
+    step_mm: _ByDayPart  # a sudden rise must surely exceed this
+    restlessness_mm: _Positive  # how much the deviation changed from hour to hour
     band_mm: _ByDayPart  # about the curve, once the neighbours' shared deviation is taken off
     lone_band_mm: _ByDayPart
     creep_mm: _Positive  # for most of a day

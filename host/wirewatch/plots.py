@@ -12,6 +12,7 @@ from wirewatch.alarms import Alarm, Assessment
 from wirewatch.files import replacing
 
 COLUMNS = 1200
+MOST_LABELS = 40
 RAW, FILTERED, EXPECTED, BAND = "#b8bec6", "#0b5cad", "#d98200", "#e3f1e0"
 ALARM, OFFLINE = "#c62828", "#6b7280"
 
@@ -66,15 +67,16 @@ def plot_device(
         colour = OFFLINE if alarm.kind == "offline" else ALARM
         for axes in (lengths, deviations):
             axes.axvspan(span[0], span[1], color=colour, alpha=0.15)
-        if len(alarms) <= 40:
-            height = 0.03 if alarm.kind == "offline" else 0.94
-            lengths.text(span[0], height, alarm.kind, color=colour, transform=lengths.get_xaxis_transform())
+        if alarm.kind != "offline" and len(alarms) <= MOST_LABELS:
+            lengths.text(span[0], 0.94, alarm.kind, color=colour, transform=lengths.get_xaxis_transform())
 
+    lengths.fill([], [], color=ALARM, alpha=0.15, label="alarm")
+    lengths.fill([], [], color=OFFLINE, alpha=0.15, label="offline")
     locator = AutoDateLocator()
     deviations.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     deviations.set_xlabel("UTC", labelpad=0)
     deviations.margins(x=0)
     lengths.margins(x=0)
-    figure.legend(loc="upper right", bbox_to_anchor=(0.99, 0.945), ncols=4, frameon=False)
+    figure.legend(loc="upper right", bbox_to_anchor=(0.99, 0.945), ncols=6, frameon=False)
     with replacing(path) as scratch:
         figure.savefig(scratch, pil_kwargs={"compress_level": 1})

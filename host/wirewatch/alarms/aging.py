@@ -14,7 +14,7 @@ MARGINAL_S = HOUR_S  # how long a deviation of under twice the band must last
 REPAIRED_SHARE = 0.4  # of the fault's size, still left after a repair
 QUIET_S = 3 * HOUR_S  # longer than sun and cloud can hide a fault
 QUIET_AFTER_REPAIR_S = 1800
-SHARED_CREEP_FACTOR = 2.5  # creep that the neighbours share may be the season, so it must be larger
+SHARED_CREEP_FACTOR = 1.3  # creep that the neighbours share may be the season, so it must be larger
 
 
 @dataclass
@@ -57,11 +57,14 @@ class Aging:
         before_mm = last.before_mm + last.size_mm if last else history.usual_mm
         self._raise(Fault("", onset_s, before_mm, size_mm, True, _against(has_neighbours)), now_s, ledger)
 
-    def judge(self, view: View, ledger: Ledger, still_since_s: float) -> None:
+    def judge(self, view: View, history: History, ledger: Ledger, still_since_s: float) -> None:
         self.recent_mm = [*self.recent_mm[-5:], view.deviation_mm]
         if self.faults:
             for fault in self.faults[::-1]:
-                self._judge_repair(fault, view, ledger, still_since_s)
+                if self._is_repaired(fault, view, still_since_s > ledger.standing[fault.cause].raised_s):
+                    self.faults.remove(fault)
+                    ledger.clear(fault.cause, view.now_s)
+                    history.forget_hours()
         elif min(abs(view.deviation_mm), abs(view.lone_deviation_mm) * 2) <= view.band_mm:
             # Neighbours may excuse a deviation, but they cannot accuse a device that is on its curve.
             self.beyond_since_s = None
@@ -86,8 +89,7 @@ class Aging:
             is_own = min(abs(own_mm), 2 * abs(lone_mm)) > limit_mm
             size_mm = own_mm if is_own else lone_mm
             is_lasting = is_own or abs(lone_mm) > SHARED_CREEP_FACTOR * limit_mm
-            # Shared creep leaves no deviation to watch for a repair, so only an operator can accept it.
-            if is_lasting and (not is_own or view.deviation_mm / size_mm > 0.75):
+            if is_lasting and (view.deviation_mm if is_own else view.lone_deviation_mm) / size_mm > 0.75:
                 against = _against(is_own and view.has_neighbours)
                 fault = Fault("", history.hours[0].time_s, 0.0, size_mm, False, against)
                 self._raise(fault, view.now_s, ledger)
@@ -132,22 +134,20 @@ class Aging:
         if fault.size_mm / fault.reported_mm > 1.25:
             self._report(fault, view.now_s, ledger)
 
-    def _judge_repair(self, fault: Fault, view: View, ledger: Ledger, still_since_s: float) -> None:
+    def _is_repaired(self, fault: Fault, view: View, has_moved: bool) -> bool:
         if view.time_s < fault.onset_s + SLOT_S:
-            return
+            return False
         left = (view.deviation_mm - fault.before_mm) / fault.size_mm
-        if not fault.is_step:
+        if not fault.is_step:  # creep that the neighbours share is not mended by their creeping too
             left = max(left, min(view.lone_deviation_mm / fault.size_mm, view.shared_mm / fault.size_mm))
-        if left > REPAIRED_SHARE:
+        is_overshoot = fault is self.faults[0] and left < 0 and abs(view.deviation_mm) > view.band_mm
+        if left > REPAIRED_SHARE or is_overshoot:
             fault.quiet_since_s = None
-            return
+            return False
         if fault.quiet_since_s is None:
             fault.quiet_since_s, fault.quiet_needed_s = view.time_s, QUIET_S
         is_sudden = (self.recent_mm[0] - view.deviation_mm) / fault.size_mm > 0.7 and abs(left) < 0.2
         if is_sudden and view.time_s - fault.onset_s > SAME_EVENT_S:
             fault.quiet_needed_s = QUIET_AFTER_REPAIR_S
         # Weights that have not moved since before the alarm are not mended: the curve has come back to them.
-        has_moved = still_since_s > ledger.standing[fault.cause].raised_s
-        if has_moved and view.time_s - fault.quiet_since_s >= fault.quiet_needed_s:
-            self.faults.remove(fault)
-            ledger.clear(fault.cause, view.now_s)
+        return has_moved and view.time_s - fault.quiet_since_s >= fault.quiet_needed_s

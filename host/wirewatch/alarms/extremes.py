@@ -23,7 +23,7 @@ class Extremes:
     jump: Jump | None = None
     jump_residual_mm: float | None = None
     back_since_s: float | None = None
-    unsettled_until_s: float = 0.0
+    last_jump_s: float = 0.0
     near_since_s: float | None = None
     last_near_s: float = 0.0
     near_residual_mm: float = 0.0
@@ -34,7 +34,7 @@ class Extremes:
         """`expected_mm` is NaN if there is no curve to compare with."""
         size_mm = jump.to_mm - jump.from_mm
         ground_mm = site.max_length_mm if site else None
-        self.unsettled_until_s = max(self.unsettled_until_s, jump.onset_s + AFTERMATH_S)
+        self.last_jump_s = jump.onset_s
         has_landed = ground_mm is not None and size_mm > 0 and abs(jump.to_mm - ground_mm) < AT_END_MM
         is_towards_curve = abs(jump.to_mm - expected_mm) < abs(jump.from_mm - expected_mm) / 2
         if JUMP in ledger and self.jump and jump.onset_s <= self.jump.onset_s + FLOOR_S:
@@ -57,13 +57,17 @@ class Extremes:
             ending = ", and are on the ground." if has_landed else "."
             ledger.report(JUMP, "break", now_s, f"The weights fell {change}{ending}", urgent=True)
 
+    def explains(self, first_s: float, last_s: float) -> bool:
+        """Whether a jump accounts for that time. One that came out of turn says nothing of the backlog."""
+        if self.jump and last_s >= self.jump.onset_s:
+            return True
+        return last_s >= self.last_jump_s and first_s < self.last_jump_s + AFTERMATH_S
+
     def judge(self, slot: Slot, now_s: int, site: Site | None, ledger: Ledger) -> bool:
         """Return whether the weights hang free, so that their length says something about the wire."""
-        if self.jump and slot.last_s >= self.jump.onset_s:
-            if slot.first_s > self.jump.onset_s:
+        if self.explains(slot.first_s, slot.last_s):
+            if self.jump and slot.first_s > self.jump.onset_s:
                 self._judge_return(self.jump, slot, now_s, ledger)
-            return False
-        if slot.last_s >= self.unsettled_until_s - AFTERMATH_S and slot.first_s < self.unsettled_until_s:
             return False
         return not site or self._judge_travel(slot, now_s, site, ledger)
 

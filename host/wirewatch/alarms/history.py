@@ -1,6 +1,7 @@
 """A device's deviation by hour and by day, from which creep is judged and forecast."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -27,6 +28,12 @@ def lasting_mm(deviations_mm: list[float]) -> float:
     ordered = sorted(deviations_mm)
     spared = len(ordered) // 8
     return max(ordered[spared], 0.0) + min(ordered[-1 - spared], 0.0)
+
+
+def restlessness_mm(deviations_mm: list[float]) -> float:
+    """The change from one hour to the next that a quarter of them exceed."""
+    changes_mm = sorted(abs(later - earlier) for earlier, later in pairwise(deviations_mm))
+    return changes_mm[len(changes_mm) * 3 // 4]
 
 
 @dataclass

@@ -5,8 +5,8 @@ from math import hypot, inf, nan
 
 from wirewatch.alarms import movement
 from wirewatch.alarms.aging import Aging
-from wirewatch.alarms.extremes import JUMP, Extremes
-from wirewatch.alarms.history import History
+from wirewatch.alarms.extremes import Extremes
+from wirewatch.alarms.history import History, restlessness_mm
 from wirewatch.alarms.jumps import Jump
 from wirewatch.alarms.ledger import Ledger
 from wirewatch.alarms.movement import Movement
@@ -18,13 +18,18 @@ from wirewatch.alarms.view import FLOOR_MM, View
 from wirewatch.model import DAY_PARTS, Limits
 from wirewatch.sites import Site
 
-SLOPE_SIGMAS = 3
+SLOPE_SIGMAS = 2
+STEP_PER_RESTLESSNESS = 2.5
 SHARED_DOUBT = 0.5  # no two masts get the same sun
 SPREAD_DOUBT = 4
 # Alone, a device cannot tell unaccustomed sun from a fault, so it allows for sun as the day warms.
 LONE_SUN_K = 1.0
 LONE_SUN_PER_WARMING = 1.0
 GALE_MM = 15.0  # vibration beyond which the rope's lean, learned in lighter winds, is a guess
+
+
+def _day_part(time_s: float) -> int:
+    return int(time_s % DAY_S * DAY_PARTS // DAY_S)
 
 
 @dataclass(frozen=True)
@@ -82,8 +87,8 @@ class Judge:
         self, step: tuple[float, float, float], now_s: int, setting: Setting, neighbours: Neighbours
     ) -> None:
         size_mm, at_least_mm, onset_s = step
-        is_explained = any(cause in self.ledger for cause in (JUMP, THERMOMETER, movement.CAUSE))
-        if is_explained or onset_s < max(self.no_steps_before_s, self.extremes.unsettled_until_s):
+        is_explained = THERMOMETER in self.ledger or movement.CAUSE in self.ledger
+        if is_explained or self.extremes.explains(onset_s, now_s) or onset_s < self.no_steps_before_s:
             return
         onset_slot = int(onset_s // SLOT_S)
         before = neighbours.around(setting.key, onset_slot - 1)
@@ -93,14 +98,16 @@ class Judge:
             max(0.0, after.deviation_k - before.deviation_k) * scale_mm_per_k if before and after else 0.0
         )
         doubt_mm = self.sensors.doubt_k * setting.slope_mm_per_k / 2
+        # A season sunnier than the training shows in how much the deviation has been changing.
+        limit_mm = setting.limits.step_mm[_day_part(onset_s)]
+        if self.history.has_day:
+            lately_mm = restlessness_mm([hour.lone_deviation_mm for hour in self.history.hours])
+            limit_mm += STEP_PER_RESTLESSNESS * max(0.0, lately_mm - 1.5 * setting.limits.restlessness_mm)
         wind_mm = self.view.wind_mm if self.view else 0.0
         doubt_mm += (
             max(0.0, wind_mm - GALE_MM) / 2 if setting.is_trained else wind_mm * setting.limits.band_per_wind
         )
-        if (
-            at_least_mm - (1 + SHARED_DOUBT) * shared_mm > setting.limits.step_mm + doubt_mm
-            and size_mm >= FLOOR_MM
-        ):
+        if at_least_mm - (1 + SHARED_DOUBT) * shared_mm > limit_mm + doubt_mm and size_mm >= FLOOR_MM:
             self.reference.levelling = None
             self.aging.judge_step(now_s, onset_s, size_mm, bool(before and after), self.history, self.ledger)
 
@@ -130,31 +137,30 @@ class Judge:
         if movement.CAUSE in ledger:
             self.history.forget_hours()
         elif not levelling:
-            self.aging.judge(view, ledger, self.movement.stillness.since_s)
+            self.aging.judge(view, self.history, ledger, self.movement.stillness.since_s)
             if is_new_hour:
                 self.aging.judge_day(view, self.history, limits.creep_mm, ledger)
 
     def _view(self, slot: Slot, now_s: int, setting: Setting, shared: Shared | None) -> View:
         limits, slope = setting.limits, setting.slope_mm_per_k
-        part = int(slot.last_s % DAY_S * DAY_PARTS // DAY_S)
+        part = _day_part(slot.last_s)
         beyond_training_k = abs(slot.line_mm - setting.reference_mm) / (slope or inf)
         doubt_mm = hypot(
             SLOPE_SIGMAS * limits.slope_error_mm_per_k * beyond_training_k,
             limits.band_per_wind * slot.wind_mm,
             setting.baseline_error_mm,
         )
+        coolest_mm = min([hour.line_mm for hour in self.history.hours] or [slot.line_mm])
+        sun_mm = LONE_SUN_K * slope + LONE_SUN_PER_WARMING * max(0.0, slot.line_mm - coolest_mm)
+        weather_mm, shared_mm = limits.lone_band_mm[part] + sun_mm, 0.0
         if shared:
-            shared_mm = shared.deviation_k * slope * limits.neighbour_gain
-            weather_mm = hypot(
-                limits.band_mm[part],
-                SHARED_DOUBT * shared_mm,
-                SPREAD_DOUBT * shared.spread_k * slope,
+            # Neighbours that disagree among themselves may be faulty, and then the device is better off alone.
+            gained_mm = shared.deviation_k * slope * limits.neighbour_gain
+            among_mm = hypot(
+                limits.band_mm[part], SHARED_DOUBT * gained_mm, SPREAD_DOUBT * shared.spread_k * slope
             )
-        else:
-            shared_mm = 0.0
-            coolest_mm = min([hour.line_mm for hour in self.history.hours] or [slot.line_mm])
-            sun_mm = LONE_SUN_PER_WARMING * max(0.0, slot.line_mm - coolest_mm)
-            weather_mm = limits.lone_band_mm[part] + LONE_SUN_K * slope + sun_mm
+            if among_mm < weather_mm + abs(gained_mm) / 2:
+                weather_mm, shared_mm = among_mm, gained_mm
         return View(
             now_s=now_s,
             time_s=slot.last_s,
@@ -162,7 +168,7 @@ class Judge:
             line_mm=slot.line_mm,
             lone_deviation_mm=slot.filtered_mm - slot.curve_mm - self.offset_mm(setting),
             shared_mm=shared_mm,
-            has_neighbours=shared is not None,
+            has_neighbours=shared_mm != 0,
             band_mm=max(FLOOR_MM, hypot(weather_mm, doubt_mm)) + self.sensors.doubt_k * slope,
             doubt_mm=doubt_mm,
             wind_mm=slot.wind_mm,

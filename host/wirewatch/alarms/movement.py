@@ -12,12 +12,13 @@ from wirewatch.alarms.view import View
 
 CAUSE = "movement"
 JAMMED_SHARE = 0.5  # of the expected movement
-FREE_SHARE = 0.7
+FREE_SHARE = 0.6
+FREE_STROKES = 2
 STILL_MM = 8.0  # what filtered readings of motionless weights wander by, in calm air
 LEAST_JAM_S = 2 * HOUR_S  # at the limit; a larger shortfall is believed sooner
 STORM_S = 36 * HOUR_S  # wind can hide stillness for this long, while the deviation already shows
 FREE_S = HOUR_S
-REVERSAL_HOURS = 8
+REVERSAL_HOURS = 6
 
 
 @dataclass
@@ -59,12 +60,12 @@ class Stillness:
 
 @dataclass
 class Release:
-    """Where the weights were when they came back within the band."""
+    """The weights are back within the band. The lengths mark the start of the stroke being watched."""
 
     since_s: float
     length_mm: float
     expected_mm: float
-    has_moved: bool
+    strokes: int  # those made as expected, less those missed
 
 
 @dataclass
@@ -119,18 +120,20 @@ class Movement:
             ledger.report(CAUSE, "sensor", view.now_s, evidence)
 
     def _judge_release(self, view: View, ledger: Ledger) -> None:
-        """Stuck weights cross their curve twice a day, so they must also be seen to move to it or along it."""
+        """Stuck weights cross their curve twice a day, so they must be seen to move to it or along it."""
         if min(abs(view.deviation_mm), abs(view.deviation_mm - self.before_mm)) > view.band_mm:
             self.release = None
             return
-        least_mm = 1.5 * STILL_MM + view.wind_mm
+        least_mm = 2 * STILL_MM + view.wind_mm
         if self.release is None:
             has_sprung = abs(view.length_mm - self.last_length_mm) > max(least_mm, view.band_mm)
-            self.release = Release(view.time_s, view.length_mm, view.expected_mm, has_sprung)
+            self.release = Release(view.time_s, view.length_mm, view.expected_mm, FREE_STROKES * has_sprung)
         release = self.release
         made_mm, due_mm = view.length_mm - release.length_mm, view.expected_mm - release.expected_mm
-        release.has_moved |= abs(due_mm) > least_mm and made_mm / due_mm > FREE_SHARE
-        if release.has_moved and view.time_s - release.since_s >= FREE_S:
+        if abs(due_mm) > least_mm:
+            release.strokes = max(0, release.strokes + (1 if made_mm / due_mm > FREE_SHARE else -1))
+            release.length_mm, release.expected_mm = view.length_mm, view.expected_mm
+        if release.strokes >= FREE_STROKES and view.time_s - release.since_s >= FREE_S:
             ledger.clear(CAUSE, view.now_s)
             self.release = None
             self.restart()

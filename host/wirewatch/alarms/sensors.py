@@ -5,6 +5,7 @@ from math import exp
 
 from wirewatch.alarms.aging import Aging
 from wirewatch.alarms.ledger import Ledger, when
+from wirewatch.alarms.movement import CAUSE as MOVEMENT
 from wirewatch.alarms.slots import SLOT_S, Slot
 from wirewatch.alarms.view import FLOOR_S
 from wirewatch_core.filter import LAGS_S
@@ -63,6 +64,8 @@ class Sensors:
             ledger.clear(THERMOMETER, now_s)
         elif THERMOMETER not in ledger:
             since_s = slot.steady_since_s if is_frozen else self.thermometer.since_s or 0
+            if MOVEMENT in ledger and ledger.standing[MOVEMENT].raised_s >= since_s:
+                ledger.refile(MOVEMENT, THERMOMETER)
             aging.hand_over(since_s, THERMOMETER, ledger)
             fault = f"read exactly {slot.temperature_c:.2f} C" if is_frozen else "been missing or impossible"
             evidence = f"The temperature has {fault} since {when(since_s)}, so only a break can be seen."

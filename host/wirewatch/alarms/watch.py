@@ -41,7 +41,8 @@ _GAP, _SLOT, _FLAG, _JUMP, _STEP = range(5)
 def learning_limits(slope_mm_per_k: float) -> Limits:
     """Wide enough for a site's nominal line, in full sun. With no line at all, only large steps show."""
     return Limits(
-        step_mm=max(60.0, 4 * slope_mm_per_k) if slope_mm_per_k else 250.0,
+        step_mm=(max(60.0, 4 * slope_mm_per_k) if slope_mm_per_k else 250.0,) * DAY_PARTS,
+        restlessness_mm=2 * slope_mm_per_k,
         band_mm=(15 * slope_mm_per_k,) * DAY_PARTS,
         lone_band_mm=(15 * slope_mm_per_k,) * DAY_PARTS,
         creep_mm=10 * slope_mm_per_k,
@@ -155,7 +156,7 @@ class Watch:
             events += [(int(jump.at), _JUMP, jump) for jump in measured.jumps]
             (flagged,) = (readings["flags"] & (COUNT_RESUMED | ZERO_SET)).nonzero()
             events += [(index, _FLAG, int(readings["flags"][index])) for index in flagged.tolist()]
-            (rises,) = (measured.steps["at_least_mm"] > self._setting.limits.step_mm).nonzero()
+            (rises,) = (measured.steps["at_least_mm"] > min(self._setting.limits.step_mm)).nonzero()
             events += [(index, _STEP, measured.steps[index].item()) for index in rises.tolist()]
         return sorted(events)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wirewatch.alarms.history import lasting_mm
+from wirewatch.alarms.history import lasting_mm, restlessness_mm
 from wirewatch.alarms.meter import Measured
 from wirewatch.alarms.movement import Stillness
 from wirewatch.alarms.neighbours import Neighbours
@@ -20,10 +20,11 @@ from wirewatch.training.blocks import Blocks, by_time_of_day
 BAND_PER_QUANTILE = 4.0
 LEAST_STEP_MM = 13.0
 STEP_PER_QUANTILE = 1.2
+CREEP_PER_QUANTILE = 4.0
 LEAST_JAM_MM = 35.0
 LEAST_STEADY_S = 1800
 BAND_PER_WIND = 1.5
-SHORT_LOG_DAYS = 2.0  # limits widen by 1 + this / days, since a short log has seen little weather
+SHORT_LOG_DAYS = 1.0  # limits widen by 1 + this / days, since a short log has seen little weather
 NEIGHBOUR_PRIOR_K = 0.3
 
 
@@ -34,6 +35,7 @@ class Healthy:
     settings: Settings
     slope_error_mm_per_k: float
     slots: list[Slot]
+    step_times_s: np.ndarray
     step_rises_mm: np.ndarray  # the largest sure rise of each hour
 
     @classmethod
@@ -43,7 +45,11 @@ class Healthy:
         hours = np.flatnonzero(np.diff(time_s // HOUR_S, prepend=-1))
         slots = [slot for slot in measured.slots if slot.lengths and slot.temperatures]
         return cls(
-            settings, slope_error_mm_per_k, slots, np.maximum.reduceat(measured.steps["at_least_mm"], hours)
+            settings,
+            slope_error_mm_per_k,
+            slots,
+            time_s[hours],
+            np.maximum.reduceat(measured.steps["at_least_mm"], hours),
         )
 
 
@@ -90,10 +96,9 @@ def learn_limits(log: Healthy, shared_k: np.ndarray) -> Limits:
     slots = Slot(*np.array(log.slots).T)
     time_s, slope = np.asarray(slots.last_s), log.settings.slope_mm_per_k
     residual_mm = np.asarray(slots.filtered_mm) - slots.curve_mm
-    widening = 1 + SHORT_LOG_DAYS * DAY_S / (np.ptp(time_s) + SLOT_S) / 2
+    widening = 1 + SHORT_LOG_DAYS * DAY_S / (np.ptp(time_s) + SLOT_S)
 
     slip_mm = 2 * log.settings.friction_mm
-    sun_mm = np.quantile(np.abs(residual_mm), 0.9)
 
     # With no sun in the log the neighbours say nothing, and a gain of one is the safe guess.
     has_neighbours = np.isfinite(shared_k)
@@ -102,24 +107,27 @@ def learn_limits(log: Healthy, shared_k: np.ndarray) -> Limits:
     gain = float(np.clip((shared_mm @ residual_mm + prior) / (shared_mm @ shared_mm + prior), 0.5, 1.5))
     own_mm = residual_mm - gain * shared_mm
 
-    def band_mm(deviation_mm: np.ndarray) -> tuple[float, ...]:
-        usual_mm = by_time_of_day(time_s, np.abs(deviation_mm), DAY_PARTS, 0.85)
-        # The sun rises and sets at other hours in other seasons.
-        usual_mm = np.hypot(usual_mm, usual_mm.max() / 2)
-        return tuple((BAND_PER_QUANTILE * widening * usual_mm + slip_mm).round(1))
+    def usual_mm(at_s: np.ndarray, sizes_mm: np.ndarray, quantile: float) -> np.ndarray:
+        # No hour's value is far below the worst, since the sun keeps other hours in other seasons.
+        by_part_mm = by_time_of_day(at_s, np.abs(sizes_mm), DAY_PARTS, quantile)
+        return widening * np.hypot(by_part_mm, by_part_mm.max() / 2)
 
-    hours = Blocks(time_s, np.ones(len(time_s), bool), HOUR_S).mean(residual_mm).tolist()
-    lasting = [abs(lasting_mm(hours[start : start + 24])) for start in range(0, max(1, len(hours) - 23), 3)]
-    creep_mm = 3 * (np.median(lasting) + np.median(np.abs(residual_mm)))
+    def band_mm(deviation_mm: np.ndarray) -> tuple[float, ...]:
+        return tuple((slip_mm + BAND_PER_QUANTILE * usual_mm(time_s, deviation_mm, 0.85)).round(1))
+
+    step_mm = slip_mm + usual_mm(time_s, residual_mm, 0.85) / 2
+    step_mm += STEP_PER_QUANTILE * usual_mm(log.step_times_s, log.step_rises_mm, 0.95)
+    hours_mm = Blocks(time_s, np.ones(len(time_s), bool), HOUR_S).mean(residual_mm).tolist()
+    days = range(0, max(1, len(hours_mm) - 23), 3)
+    usual_lasting_mm = np.median([abs(lasting_mm(hours_mm[start : start + 24])) for start in days])
+    night_mm = by_time_of_day(time_s, np.abs(residual_mm), DAY_PARTS, 0.85).min()
     steady_s = np.quantile(time_s - slots.steady_since_s, 0.9)
     return Limits(
-        step_mm=max(
-            LEAST_STEP_MM,
-            slip_mm + widening * (sun_mm / 2 + STEP_PER_QUANTILE * np.quantile(log.step_rises_mm, 0.97)),
-        ),
+        step_mm=tuple(np.maximum(step_mm, LEAST_STEP_MM).round(1)),
+        restlessness_mm=restlessness_mm(hours_mm),
         band_mm=band_mm(own_mm if has_neighbours.mean() > 0.5 else residual_mm),
         lone_band_mm=band_mm(residual_mm),
-        creep_mm=slip_mm + widening * (creep_mm + sun_mm),
+        creep_mm=slip_mm + CREEP_PER_QUANTILE * widening * (night_mm + usual_lasting_mm),
         jam_mm=max(
             LEAST_JAM_MM, slip_mm + 2 * widening * _longest_standstill_mm(log.slots, gain * shared_mm)
         ),

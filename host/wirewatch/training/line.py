@@ -16,7 +16,7 @@ from wirewatch_core.units import CC_PER_C
 SITE_SLOPE_ERROR = 0.05  # anchor distances and expansion coefficients are nominal
 LEAST_SLOPE_ERROR = 0.005
 SCATTER_PER_SHAKE = 1.15  # the filter's noise variances assume this
-FRICTIONS_MM = (0, 2, 4, 6, 9, 12, 16, 22, 30, 40, 60)
+FRICTIONS_MM = (0.0, 3.0, 6.0, 9.0, 12.0, 16.0, 22.0, 30.0, 40.0)
 LEAST_SHIFT_MM = 20
 LEAST_TREND_MM = 10
 TREND_DAYS = 5
@@ -183,7 +183,9 @@ def fit_line(readings: np.ndarray, site: Site | None) -> LineFit:
         return float(np.abs(changes_mm * regression.weights[3:]).mean())
 
     for _ in range(2):
-        friction_mm = min(map(float, FRICTIONS_MM), key=roughness)
+        # The first minimum: on a short log a huge dead band can also mimic the day's shape.
+        rising = np.flatnonzero(np.diff([roughness(friction_mm) for friction_mm in FRICTIONS_MM]) > 0)
+        friction_mm = FRICTIONS_MM[rising[0] if len(rising) else -1]
         freed_mm = length_mm - friction_lag_mm(friction_mm)
         coefficients = regression.solve(freed_mm)
         regression.reweigh()

@@ -8,7 +8,7 @@ from wirewatch_core import step
 
 FLOOR_WEIGHT = 1 / 64
 NARROWEST, WIDEST = 0.2, 4.0
-WEAK_RULE_SHARE = 0.003
+WEAK_RULE_SHARE = 0.01
 
 # For each input, which of its sets each rule uses.
 _SET_OF_RULE = np.indices((step.SETS_PER_INPUT,) * step.INPUT_COUNT).reshape(step.INPUT_COUNT, -1)

@@ -97,7 +97,8 @@ def _summary(readings: np.ndarray, fitted: _Fitted, limits: Limits | None) -> Su
     quantised_mm = bend_mm(np.array(network), np.round(curve.inputs * step.INPUT_ONE).astype(np.int64))
     smallest_step_mm = smallest_creep_mm = FLOOR_MM
     if limits:
-        smallest_step_mm = max(FLOOR_MM, limits.step_mm / STAYED_SHARE, limits.step_mm + fitted.step_error_mm)
+        step_mm = max(limits.step_mm)
+        smallest_step_mm = max(FLOOR_MM, step_mm / STAYED_SHARE, step_mm + fitted.step_error_mm)
         smallest_creep_mm = max(FLOOR_MM, limits.creep_mm)
     return Summary(
         first_s=int(usable["time_s"][0]),
