@@ -3,12 +3,12 @@
 import time
 
 from wirewatch_core import layout
+from wirewatch_core.settings import Settings
 from wirewatch_core.units import CMM_PER_MM
-from wirewatch_device import rope
+from wirewatch_device import rope, storage
 from wirewatch_device.accelerator import RUNNING
 from wirewatch_device.accelerator_wiring import open_accelerator
 from wirewatch_device.errors import ModemError, SensorError
-from wirewatch_device.main import load_settings
 from wirewatch_device.modem import Modem
 from wirewatch_device.mqtt import Mqtt
 from wirewatch_device.sht30 import Sht30
@@ -30,7 +30,7 @@ class Checks:
     """Each check returns what it found, or raises the cause of its failure."""
 
     def __init__(self) -> None:
-        self._settings = load_settings()
+        self._settings = Settings(storage.load(layout.SETTINGS))
         self._modem = Modem(self._settings)
 
     def run(self, name: str, *arguments: int) -> tuple[bool, str]:

@@ -4,6 +4,7 @@ It imports nothing of Wirewatch, since it runs on blank boards and while the fir
 """
 
 import binascii
+import errno
 import gc
 import hashlib
 import os
@@ -12,9 +13,14 @@ import sys
 import machine
 import rp2
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable  # noqa: UP035
+
 _DIRECTORY = 0x4000
 _WATCHDOG_MS = 8000
 _SERVICE_S = 1800
+_COLLECT_EVERY_BYTES = 8192  # or what survives among the garbage of copying breaks the heap into crumbs
 
 
 def keep_awake() -> "machine.Timer":
@@ -39,6 +45,7 @@ def unload_firmware() -> None:
     for block in (0, 1):
         rp2.PIO(block).remove_program()
     gc.collect()
+    gc.threshold(_COLLECT_EVERY_BYTES)
 
 
 def list_files(folder: str = "") -> list[str]:
@@ -71,12 +78,10 @@ def append(path: str, base64: bytes) -> None:
 def switch(removals: list[str], moves: list[tuple[str, str]]) -> None:
     """Remove files and move others into place. After an interruption, call it again with the same lists."""
     for path in removals:
-        if _exists(path):
-            os.remove(path)
+        _unless_done(errno.ENOENT, os.remove, path)
     for source, target in moves:
-        if _exists(source):
-            _make_folders(target)
-            os.rename(source, target)
+        _make_folders(target)
+        _unless_done(errno.ENOENT, os.rename, source, target)
 
 
 def remove_empty_folders(folder: str = "") -> None:
@@ -89,15 +94,15 @@ def remove_empty_folders(folder: str = "") -> None:
 
 
 def _make_folders(path: str) -> None:
-    folder = path.rsplit("/", 1)[0]
-    if folder and not _exists(folder):
+    if folder := path.rsplit("/", 1)[0]:
         _make_folders(folder)
-        os.mkdir(folder)
+        _unless_done(errno.EEXIST, os.mkdir, folder)
 
 
-def _exists(path: str) -> bool:
+def _unless_done(code: int, change: "Callable[..., None]", *paths: str) -> None:
+    """Never look first: after a cut in mid-rename, littlefs can hide a file until its next write."""
     try:
-        os.stat(path)
-    except OSError:
-        return False
-    return True
+        change(*paths)
+    except OSError as error:
+        if error.errno != code:
+            raise

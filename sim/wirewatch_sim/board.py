@@ -178,8 +178,7 @@ class Board:
         if not self._process:
             return self._power_at_ms
         if not self._request:
-            if not select.select([self._incoming], [], [], _HUNG_AFTER_WALL_S)[0]:
-                raise BoardError(f"the firmware hangs without ever waiting; see {self.console}")
+            self._await_request()
             size = int.from_bytes(self._incoming.read(4))
             if not size:
                 raise BoardError(f"MicroPython has ended:\n{self.console.read_text()[-2000:]}")
@@ -257,10 +256,12 @@ class Board:
         self._wire_end_ms = times_ms[-1] + WIRE_STEP_MS
         self._has_wire = True
         scale = self._counts_per_mm * 1024
-        return first_ms, [
+        states = [
             [float(temperature_c), float(humidity_pct), round(length_mm * scale), round(swing_mm * scale)]
             for temperature_c, humidity_pct, length_mm, swing_mm in (self.wire(ms / 1000) for ms in times_ms)
         ]
+        # Always as many, so that the double's share of the heap stays the same and a leak stands out.
+        return first_ms, states + states[-1:] * (_WIRE_STEPS_AHEAD - len(states))
 
     def _boot(self, program: str) -> None:
         self._now_ms = self._power_at_ms
@@ -293,6 +294,10 @@ class Board:
         os.close(board_writes)
         self._incoming = os.fdopen(host_reads, "rb")
         self._outgoing = os.fdopen(host_writes, "wb")
+
+    def _await_request(self) -> None:
+        if not select.select([self._incoming], [], [], _HUNG_AFTER_WALL_S)[0]:
+            raise BoardError(f"the firmware hangs without ever waiting; see {self.console}")
 
     def _launch(self, setup: dict[str, Any]) -> subprocess.Popen:
         with self.console.open("ab") as console:

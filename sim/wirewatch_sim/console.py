@@ -7,7 +7,7 @@ import threading
 import time
 import tty
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,19 +32,14 @@ class PluggedBoard(Board):
         self._stopping = threading.Event()
 
     @contextmanager
-    def running(
-        self, simulation: Simulation, each_second: Callable[[], None] = lambda: None
-    ) -> Iterator[None]:
-        """Run the simulation on a thread meanwhile, at no more than a hundred times real time."""
+    def running(self, simulation: Simulation, goes_on: Callable[[], bool] = lambda: True) -> Iterator[None]:
+        """Run the simulation on a thread while it `goes_on`, at up to a hundred times real time."""
 
         def run() -> None:
-            try:
-                while not self._stopping.is_set():
+            with suppress(_StoppedError):
+                while not self._stopping.is_set() and goes_on():
                     simulation.run(1)
-                    each_second()
                     time.sleep(_POLL_S)
-            except _StoppedError:
-                pass
 
         while not self._terminal:
             simulation.run(1)
@@ -57,13 +52,10 @@ class PluggedBoard(Board):
             thread.join()
             self._stopping.clear()
 
-    def next_ms(self) -> int:
-        while (
-            self._terminal and not self._request and not select.select([self._incoming], [], [], _POLL_S)[0]
-        ):
+    def _await_request(self) -> None:
+        while not select.select([self._incoming], [], [], _POLL_S)[0]:
             if self._stopping.is_set():
                 raise _StoppedError
-        return super().next_ms()
 
     def _launch(self, setup: dict[str, Any]) -> subprocess.Popen:
         if setup["program"] != layout.MAIN:

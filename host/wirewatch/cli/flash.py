@@ -55,7 +55,7 @@ def command(
         enrolment = depot.devices.enrol(device, by=user())
         if enrolment.host in _THIS_COMPUTER:
             logging.warning(
-                "No modem can reach a broker at %s. Start the monitor with --broker-address, and flash again.",
+                "No modem can reach a broker at %s. Start the monitor with --broker-address, then reflash.",
                 enrolment.host,
             )
         count = install(cable, enrolment, gateware, old, choices, depot.now_s())

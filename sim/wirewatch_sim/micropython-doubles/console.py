@@ -3,7 +3,6 @@
 import select
 import sys
 
-import rp2
 import virtual
 
 _keys = select.poll()
@@ -22,13 +21,4 @@ def _interruptible_sleep_ms(duration_ms: int) -> None:
             raise KeyboardInterrupt
 
 
-class _Pio(rp2.PIO):
-    def __init__(self, id: int) -> None:
-        pass
-
-    def remove_program(self) -> None:
-        """Only someone at the REPL has cause to."""
-
-
-rp2.PIO = _Pio
 virtual.sleep_ms = _interruptible_sleep_ms
