@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ _DAY_MS = 86_400_000
 _PERIOD_MS = 30_000
 _BOOT_MS = 2000
 _MODEM_STARTS_A_DAY = 30
-_HEAP_TOLERANCE_BYTES = 1024
+_HEAP_TOLERANCE_BYTES = 2048  # the FPGA driver holds 1.3 kB less while the FPGA is down
 _TEMPERATURE_TOLERANCE_K = 0.08  # 80 s of the soak's ramp: a late reply, the wire's steps and a warm sensor
 
 _READ_QUEUE = """
@@ -116,12 +117,12 @@ def _check_stored(board: Board, stored: np.ndarray, queued: int, dropped: int) -
 
 
 def _check_heap(reports: list[dict]) -> Check:
-    """Compare the start and the end of the last boot. A leak lowers even the most that is ever free."""
+    """Compare the first and the last quarter of the last boot."""
     quarter = len(reports) // 4
     if not quarter:
         return Check(False, "the last boot was too short to judge the heap")
-    early = max(report["free_heap"] for report in reports[:quarter])
-    late = max(report["free_heap"] for report in reports[-quarter:])
+    early = median_low(report["free_heap"] for report in reports[:quarter])
+    late = median_low(report["free_heap"] for report in reports[-quarter:])
     return Check(
         late >= early - _HEAP_TOLERANCE_BYTES,
         f"the heap did not grow in {reports[-1]['uptime_s'] / 86400:.1f} days without a reset: "

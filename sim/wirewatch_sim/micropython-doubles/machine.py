@@ -47,11 +47,7 @@ class Timer:
                 virtual.set_alarm(fire, virtual.now_ms + period)
             callback(self)
 
-        self._fire = fire
         virtual.set_alarm(fire, virtual.now_ms + period)
-
-    def deinit(self) -> None:
-        virtual.alarms.pop(self._fire, None)
 
 
 class Pin:

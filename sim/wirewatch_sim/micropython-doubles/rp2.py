@@ -8,6 +8,12 @@ class PIO:
     IN_LOW, IN_HIGH, OUT_LOW, OUT_HIGH = range(4)
     SHIFT_LEFT, SHIFT_RIGHT = range(2)
 
+    def __init__(self, id: int) -> None:
+        pass
+
+    def remove_program(self) -> None:
+        pass
+
 
 def asm_pio(**options: int) -> object:
     return lambda program: program

@@ -1,6 +1,6 @@
 """MicroPython's `time` on the virtual clock. Ticks wrap at 2^30, as on the RP2040."""
 
-from virtual import sleep_ms, ticks_ms
+from virtual import sleep_ms
 
 _DAYS_BEFORE_MONTH = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
 _spare_us = 0
@@ -10,14 +10,6 @@ def sleep_us(duration_us: int) -> None:
     global _spare_us
     whole_ms, _spare_us = divmod(_spare_us + duration_us, 1000)
     sleep_ms(whole_ms)
-
-
-def sleep(duration_s: float) -> None:
-    sleep_ms(int(duration_s * 1000))
-
-
-def ticks_us() -> int:
-    return (ticks_ms() * 1000 + _spare_us) & 0x3FFFFFFF
 
 
 def ticks_add(ticks: int, delta: int) -> int:
