@@ -22,9 +22,8 @@ DECIMALS = 3
 _HOUR_S = 3600
 _WEEK_S = 7 * 24 * _HOUR_S
 
-# A site joins the work list past any of these.
+# A site joins the work list past either of these.
 LITTLE_TRAVEL_MM = 200
-LARGE_DEVIATION_MM = 20
 POOR_AVAILABILITY = 0.95
 
 
@@ -251,15 +250,11 @@ def _needs(month: SiteMonth) -> list[tuple[int, float, str]]:
             needs.append((0 if alarm.urgent else 1, alarm.raised_s, f"{alarm.kind} alarm standing"))
     if month.least_travel_mm is not None and month.least_travel_mm < LITTLE_TRAVEL_MM:
         needs.append((2, month.least_travel_mm, f"only {amount(month.least_travel_mm, 'mm')} of travel left"))
-    # Without a model, "expected" is only the design's straight line.
-    if month.record.model_version and month.deviation_mm and abs(month.deviation_mm) > LARGE_DEVIATION_MM:
-        text = f"{amount(month.deviation_mm, 'mm', signed=True)} off expected"
-        needs.append((4, -abs(month.deviation_mm), text))
     faults = (alarm for alarm in month.raised if alarm.kind != "offline" and not alarm.during_work)
     if unexplained := sum(alarm.closed_s is None and alarm not in month.standing for alarm in faults):
-        needs.append((5, -unexplained, f"{counted(unexplained, 'alarm')} cleared with no cause found"))
+        needs.append((4, -unexplained, f"{counted(unexplained, 'alarm')} cleared with no cause found"))
     if month.availability < POOR_AVAILABILITY:
-        needs.append((6, month.availability, f"readings in only {percent(month.availability)} of hours"))
+        needs.append((5, month.availability, f"readings in only {percent(month.availability)} of hours"))
     return sorted(needs)
 
 

@@ -2,9 +2,14 @@
 
 import re
 
+import httpx
 import pytest
 
+from wirewatch.monitor.depot import Depot
+from wirewatch.monitor.service import Monitor
+from wirewatch.monitor.serving import serving
 from wirewatch.web.access import Throttle
+from wirewatch.web.accounts import Accounts
 from wirewatch.web.app import greeting
 
 PASSWORD = "correct horse battery"
@@ -55,6 +60,23 @@ def test_a_stranger_gets_nothing_but_healthz(stranger):
     assert stranger.get("/pulse").status_code == 401
     for path in PAGES:
         assert stranger.get(path).headers["Location"].startswith("/sign-in"), path
+
+
+def test_a_new_depot_says_that_nothing_is_watched(tmp_path):
+    with (
+        Depot(tmp_path, create=True) as depot,
+        Monitor(depot, broker=None) as monitor,
+        serving(monitor, port=0) as url,
+        httpx.Client(base_url=url, follow_redirects=True, timeout=60, trust_env=False) as client,
+    ):
+        assert "Nothing is being watched" in client.get(Accounts(tmp_path).sign_in_path("chief")).text
+        missing = [path for path in PAGES if client.get(path).status_code != 200]
+        assert missing == ["/alarms/1", "/sites/1", "/devices/n1", "/shipments/1"]
+
+        (tmp_path / "outlook").mkdir()
+        (tmp_path / "outlook/weather.csv").write_text("date,warning\n2026-03-31,1\n")
+        assert "probability" in client.get("/outlook").text
+        assert client.get("/").status_code == 200
 
 
 def test_a_viewer_changes_nothing_but_their_own_tokens(rig):

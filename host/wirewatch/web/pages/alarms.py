@@ -12,8 +12,8 @@ from wirewatch.web.wording import place
 
 router = APIRouter()
 
-# How much of the time before an alarm its chart shows. Creep needs weeks to be seen, a break minutes.
-_LEAD_S = {"break": 3 * 3600, "aging": 7 * 86400}
+# How much of the time before an alarm its chart shows.
+_BREAK_LEAD_S = 3 * 3600
 _USUAL_LEAD_S = 86400
 
 
@@ -59,7 +59,7 @@ def alarm_list(
 @router.get("/alarms/{alarm_id}")
 def alarm_page(request: Request, depot: DepotOfApp, alarm_id: int) -> Response:
     alarm = depot.alarms.get(alarm_id)
-    lead_s = _LEAD_S.get(alarm.kind, _USUAL_LEAD_S)
+    lead_s = _BREAK_LEAD_S if alarm.kind == "break" else _USUAL_LEAD_S
     end_s = min(alarm.raised_s + lead_s // 2, depot.now_s() + lead_s // 20)
     return render(
         request,

@@ -130,8 +130,25 @@ function drawCurves(series, data) {
   panels.forEach(([, bottom, top], index) => {
     layout[`yaxis${index ? index + 1 : ""}`] = axis({ domain: [bottom, top], fixedrange: true, nticks: [7, 6, 4, 3][index] });
   });
+  // The far wider band of a time spent learning must not flatten the curves, so the latest sets the scale.
+  const band_mm = data.band_mm.findLast((mm) => mm !== null) ?? 0;
+  const offsets_mm = [data.displacement_mm, data.filtered_mm].flatMap((mm) => combine(mm, data.expected_mm, -1));
+  const limits_mm = data.expected_mm.flatMap((mm) => (mm === null ? [] : [mm - band_mm, mm + band_mm]));
+  fit(layout.yaxis, [...data.displacement_min_mm, ...data.displacement_max_mm, ...data.filtered_mm, ...limits_mm]);
+  fit(layout.yaxis2, [...offsets_mm, -band_mm, band_mm]);
   if (!x.length) layout.annotations.push(label("No readings in this period", { x: 0.5, y: 0.8, font: { size: 15 } }));
   return Plotly.react(curves, traces, layout, CONFIG);
+}
+
+function extent(values) {
+  const known = values.filter((value) => value !== null);
+  return known.length ? [Math.min(...known), Math.max(...known)] : [0, 0];
+}
+
+function fit(yaxis, values) {
+  const [low, high] = extent(values);
+  const margin = Math.max((high - low) / 12, 1);
+  yaxis.range = [low - margin, high + margin];
 }
 
 function alarmShapes(alarm, series, labelled) {
@@ -141,7 +158,7 @@ function alarmShapes(alarm, series, labelled) {
   const late = alarm.raised_s > (series.start_s + series.end_s) / 2;
   const text = { text: labelled ? ` ${alarm.kind} ` : "", font: { color: ink }, textangle: 0 };
   return [
-    { ...span, type: "rect", x1: toAxis(alarm.cleared_s ?? series.end_s), fillcolor: ink, opacity: 0.07, line: { width: 0 } },
+    { ...span, type: "rect", x1: toAxis(alarm.cleared_s ?? series.now_s), fillcolor: ink, opacity: 0.07, line: { width: 0 } },
     {
       ...span, type: "line", x1: span.x0, line: { color: ink, width: 1 },
       label: { ...text, textposition: "end", xanchor: late ? "right" : "left", yanchor: "top" },
@@ -152,8 +169,8 @@ function alarmShapes(alarm, series, labelled) {
 // Drops points that others would hide, since each is slow to draw. Lone ones all stay.
 function thinned(x, y) {
   const cells = (values, count) => {
-    const known = values.filter((value) => value !== null);
-    const size = (Math.max(...known) - Math.min(...known)) / count || 1;
+    const [low, high] = extent(values);
+    const size = (high - low) / count || 1;
     return values.map((value) => Math.round(value / size));
   };
   const [columns, rows] = [cells(x, 160), cells(y, 70)];
