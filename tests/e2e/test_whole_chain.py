@@ -12,7 +12,7 @@ from wirewatch_sim.line.line import simulate
 from wirewatch_sim.line.scenario import Fault, Scenario
 
 SCENARIO = Scenario(devices=1, sheltered=True, training_days=3.4, watch_days=0.1, faults=(), glitches=False)
-ONSET_S = SCENARIO.watch_start_s + 900
+ONSET_S = SCENARIO.watch_start_s + 2100  # steps are not judged in the half hour after the zero is set
 STEP_MM = 80
 
 
@@ -53,5 +53,6 @@ def test_a_broken_strand_reaches_an_alarm_through_the_gateware(tmp_path):
     trained = readings[readings["parameter_version"] == model.version]
     assert trained["time_s"][0] < ONSET_S < trained["time_s"][-1]
     assert np.rint(100 * trained["filtered_mm"]).tolist() == filtered_in_software_cmm(model.block, trained)
-    true_mm = np.interp(trained["time_s"][-1], line.weather.time_s, line.traces["w01"].true_mm)
-    assert abs(trained["filtered_mm"][-1] - true_mm) < STEP_MM / 4
+    true_mm = np.interp(trained["time_s"], line.weather.time_s, line.traces["w01"].true_mm)
+    is_settled = (trained["time_s"] < ONSET_S) | (trained["time_s"] > ONSET_S + 300)
+    assert abs(trained["filtered_mm"] - true_mm)[is_settled].max() < STEP_MM / 3
