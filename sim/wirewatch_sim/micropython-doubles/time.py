@@ -1,6 +1,6 @@
 """MicroPython's `time` on the virtual clock. Ticks wrap at 2^30, as on the RP2040."""
 
-from virtual import sleep_ms
+from virtual import sleep_ms, ticks_ms  # noqa: F401
 
 _DAYS_BEFORE_MONTH = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
 _spare_us = 0
