@@ -98,7 +98,7 @@ def prepare(depot, count):
         f"{(size_bytes(depot) - before) / len(year):.1f} bytes a reading",
         "60 or less",
     )
-    watch["time_s"] += (depot.now_s() - watch["time_s"][0]) // DAY_S * DAY_S - DAY_S
+    watch["time_s"] += (depot.now_s() - watch["time_s"][0]) // DAY_S * DAY_S - 7 * DAY_S
     return names, model.version, watch, len(year)
 
 
@@ -153,7 +153,7 @@ def run(folder, database, count, rounds):
         publishers = [Publisher(enrolment, port, context) for enrolment in enrolments]
         accounts = Accounts(folder)
         accounts.add_user(BY, "viewer")
-        headers = {"Authorization": f"Bearer {accounts.create_token(BY, 'benchmark')}"}
+        headers = {"Authorization": f"Bearer {accounts.create_token(BY, 'benchmark')}", "Connection": "close"}
         pages = stack.enter_context(
             httpx.Client(base_url=monitor.url, headers=headers, trust_env=False, timeout=60)
         )

@@ -1,5 +1,6 @@
 """`wirewatch monitor`."""
 
+import gc
 import logging
 import signal
 import time
@@ -81,6 +82,7 @@ def command(
         click.echo(greeting(depot.data_dir, url))
         if not tls_cert and listen not in ("127.0.0.1", "::1", "localhost"):
             log.warning("Passwords will cross the network unencrypted. Give --tls-cert, or use a TLS proxy.")
+        gc.freeze()  # or every full collection would walk all the libraries, and stall a page
         _report_problems(monitor, log)
 
 
