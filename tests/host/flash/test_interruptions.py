@@ -10,7 +10,7 @@ import serial
 from tests.host.flash.bench import digests_of, older_firmware
 from wirewatch.errors import SetupError
 from wirewatch.firmware import compiled_firmware
-from wirewatch.flash.cable import connected
+from wirewatch.flash.cable import INSTALLER, connected
 from wirewatch.flash.files import STAGING, list_files, replace_files
 from wirewatch_core import layout
 
@@ -109,6 +109,13 @@ def test_flashing_goes_on_after_the_command_is_killed_in_mid_sentence(bench, mon
     bench.run(60)
     assert bench.readings()["displacement_mm"][0] == pytest.approx(1203, abs=0.1)
     assert bench.code_digests() == digests_of(compiled_firmware())
+
+
+def test_a_board_left_at_its_cable_restarts_after_half_an_hour(bare_bench):
+    bare_bench.board.execute(f"{INSTALLER}\nimport time\ntimer = keep_awake()\ntime.sleep_ms(3_600_000)")
+    wait = bare_bench.board.last_execution
+    assert wait.ending == "watchdog"
+    assert (wait.end_ms - wait.start_ms) / 1000 == pytest.approx(1800, abs=10)
 
 
 def test_a_file_damaged_on_its_way_is_never_installed(bare_bench, monkeypatch):
