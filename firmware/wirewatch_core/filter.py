@@ -129,10 +129,10 @@ def _prepare_paper(settings: "Words", memory: "Words", drift: int, inputs: "Word
 
 def _has_moved(memory: "Words", measured: int) -> bool:
     """Whether the outliers are the truth. Readings far apart cannot afford to wait for three of them."""
-    if memory[INTERVAL_S] < SPARSE_S:
-        return abs(memory[OUTLIER_RUN]) >= OUTLIERS_BEFORE_RESEAT
-    away = measured - memory[FILTERED]
-    return memory[OUTLIER_RUN] * away > 0 or abs(away) > FALL
+    away, run = measured - memory[FILTERED], memory[OUTLIER_RUN]
+    if memory[INTERVAL_S] >= SPARSE_S:
+        return run * away > 0 or abs(away) > FALL
+    return abs(run) >= OUTLIERS_BEFORE_RESEAT * (1 if run * away > 0 else 2)
 
 
 def _prepare_tracking(settings: "Words", memory: "Words", drift: int, inputs: "Words") -> None:

@@ -52,7 +52,7 @@ def plot_device(
     trace(lengths, readings["displacement_mm"], RAW, "raw", 0.6)
     trace(lengths, curves.expected_mm, EXPECTED, "expected", 1.6)
     trace(lengths, curves.filtered_mm, FILTERED, "filtered", 0.8)
-    _limit_to_usual(lengths, curves.filtered_mm, 20)
+    _limit_to_usual(lengths, np.r_[curves.filtered_mm, curves.expected_mm], 20)
     lengths.set_ylabel("Pulley to weights (mm)")
 
     band_mm = _envelope(curves.band_mm, starts)[1]

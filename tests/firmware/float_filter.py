@@ -60,7 +60,7 @@ def filter_in_floats(block, readings, outliers):
                 (drift + catch_up) * interval / 30 + 7 * drift * min(abs(held - moved), 100),
                 shake**2 * (1 - decay**2) + 6 * jolt**2 + 200 * (1 - decay) ** 4,
             )
-            is_gated = not is_first and abs(run) < 2
+            is_gated = not is_first and abs(run) < (2 if run * (length - filtered[-1]) > 0 else 4)
             if not is_gated:
                 decay, noises = 0, (LARGEST_VARIANCE, scatter)
 

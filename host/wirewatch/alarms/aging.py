@@ -140,14 +140,14 @@ class Aging:
         left = (view.deviation_mm - fault.before_mm) / fault.size_mm
         if not fault.is_step:  # creep that the neighbours share is not mended by their creeping too
             left = max(left, min(view.lone_deviation_mm / fault.size_mm, view.shared_mm / fault.size_mm))
-        is_overshoot = fault is self.faults[0] and left < 0 and abs(view.deviation_mm) > view.band_mm
+        is_overshoot = fault is self.faults[0] and left < -1
         if left > REPAIRED_SHARE or is_overshoot:
             fault.quiet_since_s = None
             return False
         if fault.quiet_since_s is None:
             fault.quiet_since_s, fault.quiet_needed_s = view.time_s, QUIET_S
         is_sudden = (self.recent_mm[0] - view.deviation_mm) / fault.size_mm > 0.7 and abs(left) < 0.2
-        if is_sudden and view.time_s - fault.onset_s > SAME_EVENT_S:
+        if is_sudden and fault.is_step and view.time_s - fault.onset_s > SAME_EVENT_S:
             fault.quiet_needed_s = QUIET_AFTER_REPAIR_S
         # Weights that have not moved since before the alarm are not mended: the curve has come back to them.
         return has_moved and view.time_s - fault.quiet_since_s >= fault.quiet_needed_s

@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from wirewatch.alarms.slots import DAY_S, HOUR_S
-from wirewatch.alarms.view import View
+from wirewatch.alarms.view import FLOOR_MM, View
 
 KEPT_DAYS = 90
 FEWEST_HOURS = 16
@@ -34,6 +34,12 @@ def restlessness_mm(deviations_mm: list[float]) -> float:
     """The change from one hour to the next that a quarter of them exceed."""
     changes_mm = sorted(abs(later - earlier) for earlier, later in pairwise(deviations_mm))
     return changes_mm[len(changes_mm) * 3 // 4]
+
+
+def _daily_creep_mm(days: list[tuple[int, float]]) -> float:
+    """The median of slopes between days a third of the record apart, which a step hardly moves."""
+    pairs = zip(days, days[max(1, len(days) // 3) :], strict=False)
+    return median([(late_mm - early_mm) / (late - early) for (early, early_mm), (late, late_mm) in pairs])
 
 
 @dataclass
@@ -79,10 +85,10 @@ class History:
 
     def _close_day(self, accepted_creep_mm: float) -> None:
         # Without the neighbours, since a whole new line creeps together.
-        creep_mm = accepted_creep_mm + median([hour.lone_deviation_mm for hour in self.hours])
+        lone_mm = [hour.lone_deviation_mm for hour in self.hours]
+        creep_mm = accepted_creep_mm + median(lone_mm)
         self.days = [*self.days[1 - KEPT_DAYS :], (int(self.hours[-1].time_s // DAY_S), round(creep_mm, 1))]
         if len(self.days) >= FEWEST_DAYS:
-            # The median of slopes between days a third of the record apart, which a step hardly moves.
-            pairs = zip(self.days, self.days[max(1, len(self.days) // 3) :], strict=False)
-            slopes = [(late_mm - early_mm) / (late - early) for (early, early_mm), (late, late_mm) in pairs]
-            self.creep_mm_per_month = median(slopes) * MONTH_DAYS
+            long_mm, recent_mm = _daily_creep_mm(self.days), _daily_creep_mm(self.days[-FEWEST_DAYS:])
+            is_quickening = (recent_mm - long_mm) * FEWEST_DAYS > FLOOR_MM + restlessness_mm(lone_mm)
+            self.creep_mm_per_month = (recent_mm if is_quickening else long_mm) * MONTH_DAYS

@@ -12,7 +12,7 @@ from wirewatch.alarms.ledger import Ledger
 from wirewatch.alarms.movement import Movement
 from wirewatch.alarms.neighbours import Neighbours, Shared
 from wirewatch.alarms.reference import Reference
-from wirewatch.alarms.sensors import THERMOMETER, Outage, Sensors
+from wirewatch.alarms.sensors import STARTING_DOUBT_K, THERMOMETER, Outage, Sensors
 from wirewatch.alarms.slots import DAY_S, SLOT_S, Slot
 from wirewatch.alarms.view import FLOOR_MM, View
 from wirewatch.model import DAY_PARTS, Limits
@@ -103,11 +103,13 @@ class Judge:
         if self.history.has_day:
             lately_mm = restlessness_mm([hour.lone_deviation_mm for hour in self.history.hours])
             limit_mm += STEP_PER_RESTLESSNESS * max(0.0, lately_mm - 1.5 * setting.limits.restlessness_mm)
+        # The limit already allows for the usual bursts of sun, so only a larger shared rise lifts it.
+        limit_mm = max(limit_mm, limit_mm / 2 + (1 + SHARED_DOUBT) * shared_mm)
         wind_mm = self.view.wind_mm if self.view else 0.0
         doubt_mm += (
             max(0.0, wind_mm - GALE_MM) / 2 if setting.is_trained else wind_mm * setting.limits.band_per_wind
         )
-        if at_least_mm - (1 + SHARED_DOUBT) * shared_mm > limit_mm + doubt_mm and size_mm >= FLOOR_MM:
+        if at_least_mm > limit_mm + doubt_mm and size_mm >= FLOOR_MM:
             self.reference.levelling = None
             self.aging.judge_step(now_s, onset_s, size_mm, bool(before and after), self.history, self.ledger)
 
@@ -131,6 +133,8 @@ class Judge:
         if not setting.slope_mm_per_k:
             return
         is_new_hour = self.history.add(view, self.reference.accepted_creep_mm)
+        if self.sensors.doubt_k > STARTING_DOUBT_K:
+            self.movement.restart()
         self.movement.judge(view, limits.jam_mm, self.aging, ledger)
         if is_new_hour:
             self.movement.judge_direction(view, self.history, limits.jam_mm, self.aging, ledger)
@@ -154,7 +158,7 @@ class Judge:
         sun_mm = LONE_SUN_K * slope + LONE_SUN_PER_WARMING * max(0.0, slot.line_mm - coolest_mm)
         weather_mm, shared_mm = limits.lone_band_mm[part] + sun_mm, 0.0
         if shared:
-            # Neighbours that disagree among themselves may be faulty, and then the device is better off alone.
+            # Neighbours that disagree among themselves may be faulty; then it is better off alone.
             gained_mm = shared.deviation_k * slope * limits.neighbour_gain
             among_mm = hypot(
                 limits.band_mm[part], SHARED_DOUBT * gained_mm, SPREAD_DOUBT * shared.spread_k * slope

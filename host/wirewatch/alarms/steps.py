@@ -29,10 +29,19 @@ STEP_STATE = np.dtype(
         (name, "f8")
         for name in ("time_s", "gust", "level", "bias", "level_variance", "covariance", "bias_variance")
     ]
-    + [("recent", "f8"), ("offset", "f8")]
+    + [("recent", "f8"), ("offset", "f8"), ("slow_offset", "f8")]
     + [
         (name, "f8", ONSETS)
-        for name in ("onset_s", "in_level", "in_bias", "evidence", "information", "before", "lowest")
+        for name in (
+            "onset_s",
+            "in_level",
+            "in_bias",
+            "evidence",
+            "information",
+            "before",
+            "lowest",
+            "highest",
+        )
     ]
 )
 
@@ -43,7 +52,9 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
     state = states[0]
     # in_level and in_bias: how much of a 1 mm step the filter has since taken into each.
     onset_s, in_level, in_bias = state.onset_s, state.in_level, state.in_bias
-    evidence, information, before, lowest = state.evidence, state.information, state.before, state.lowest
+    evidence, information = state.evidence, state.information
+    # The level before each onset, and the least and most that readings have since lain above it.
+    before, lowest, highest = state.before, state.lowest, state.highest
     for index in range(len(readings)):
         row, time_s = trace[index], readings[index].time_s
         residual = row.corrected_mm - row.curve_mm
@@ -54,7 +65,7 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
         if state.time_s == 0 or abs(residual - state.level) > RESTART_MM:
             state.level, state.bias, state.gust = residual, 0.0, row.shake_mm
             state.level_variance, state.covariance, state.bias_variance = 1e4, 0.0, 100.0
-            state.recent = state.offset = residual
+            state.recent = state.offset = state.slow_offset = residual
             interval_s = ONSET_S
             for onset in range(ONSETS):
                 onset_s[onset] = 0
@@ -85,8 +96,9 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
             onset = time_s // ONSET_S % ONSETS
             onset_s[onset] = time_s
             in_level[onset] = in_bias[onset] = evidence[onset] = information[onset] = 0.0
-            before[onset], lowest[onset] = state.offset, np.inf
+            before[onset], lowest[onset], highest[onset] = max(state.offset, state.slow_offset), np.inf, 0.0
         state.offset = row.filtered_mm - row.curve_mm
+        state.slow_offset += (state.offset - state.slow_offset) * interval_s / (interval_s + BIAS_S)
         state.recent += (residual - state.recent) * interval_s / (interval_s + RECENT_S)
         likeliest, likelihood = 0, 0.0
         step = steps[index]
@@ -101,13 +113,13 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
             information[onset] += signature * precision * signature
             if evidence[onset] ** 2 > likelihood * information[onset]:
                 likeliest, likelihood = onset, evidence[onset] ** 2 / information[onset]
+            highest[onset] = max(highest[onset], state.recent - before[onset])
             if age_s >= STAYED_FROM_S:
                 lowest[onset] = min(lowest[onset], state.recent - before[onset])
             if age_s >= LEAST_AGE_S and STAYED_SHARE * lowest[onset] > step.at_least_mm:
                 size_mm = evidence[onset] / information[onset]
-                at_least_mm = min(
-                    size_mm - SIGMAS / np.sqrt(information[onset]), STAYED_SHARE * lowest[onset]
-                )
+                stayed_mm = STAYED_SHARE * lowest[onset] - highest[onset] * np.exp(-age_s / BIAS_S)
+                at_least_mm = min(size_mm - SIGMAS / np.sqrt(information[onset]), stayed_mm)
                 step.at_least_mm = max(step.at_least_mm, at_least_mm)
 
         if step.at_least_mm > 0 and time_s - onset_s[likeliest] >= STAYED_FROM_S and evidence[likeliest] > 0:
