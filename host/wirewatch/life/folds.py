@@ -34,6 +34,8 @@ class Folds:
 
     def fit(self, plan: Plan, *, final: bool = False) -> dict[str, Fit]:
         held = [np.flatnonzero(self.fold == number) for number in range(self.fold.max() + 1)]
+        if final:
+            plan = {name: (learner, setting | learner.final) for name, (learner, setting) in plan.items()}
         fits = {}
         for name, results in self._run(plan, held, len(self.fold) // 3 if final else 0).items():
             unseen = np.empty(len(self.fold), np.float32)

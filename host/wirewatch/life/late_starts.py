@@ -19,13 +19,12 @@ from wirewatch.life.stored import Stored
 _LEARNER = "SVM"
 _CUTS = 1000
 _MAX_CUTS_PER_LIFE = 6
-_RARELY = 0.005
-_MARGIN = 0.04
+_WORN = 0.7  # a life that begins with less than this share of the usual estimate began worn
 
 
 class LateStarts(Stored):
     estimator: Estimator
-    threshold: float  # a little below the estimates with which lives in training began
+    threshold: float
 
     @classmethod
     def fit(
@@ -36,8 +35,8 @@ class LateStarts(Stored):
         fit = lessons.folds.fit({_LEARNER: (learner, learner.initial)})[_LEARNER]
         estimator = lessons.estimator(Stack(bases={_LEARNER: fit.bag}, meta=None), fit.unseen)
         sample = np.random.default_rng(seed).permutation(len(summary))[:3000]
-        lowest = np.quantile(_share_at_start(estimator, summary[sample]), _RARELY)
-        return cls(estimator=estimator, threshold=lowest - _MARGIN)
+        usual = np.median(_share_at_start(estimator, summary[sample]))
+        return cls(estimator=estimator, threshold=_WORN * usual)
 
     def recognise(self, summary: np.ndarray) -> np.ndarray:
         return _share_at_start(self.estimator, summary) < self.threshold

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from scipy.linalg import block_diag
 from scipy.optimize import nnls
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
@@ -28,6 +29,7 @@ class Learner:
     # Successive inspections are nearly duplicates, so a sample of them teaches as much as all.
     rows: int = 6000
     scales_linearly: bool = True  # if so, the final fit takes a larger sample from a larger table
+    final: Setting = field(default_factory=dict)  # added to the setting in the final fit
 
 
 @dataclass(frozen=True)
@@ -97,13 +99,26 @@ def _fit_averaged(
     return Network(weights=arrays[: len(network.coefs_)], biases=arrays[len(network.coefs_) :])
 
 
+def _fit_committee(
+    features: np.ndarray, targets: np.ndarray, seed: int, *, copies: int = 1, **options: Any
+) -> Network:
+    """The mean of networks from different random starts, laid side by side as one."""
+    networks = [_fit_averaged(features, targets, seed + 1000 * copy, **options) for copy in range(copies)]
+    first, *middle, last = zip(*(network.weights for network in networks), strict=True)
+    *hidden, output = zip(*(network.biases for network in networks), strict=True)
+    return Network(
+        weights=[np.hstack(first), *(block_diag(*layer) for layer in middle), np.vstack(last) / copies],
+        biases=[*map(np.concatenate, hidden), np.mean(output, axis=0)],
+    )
+
+
 def _fit_blend(opinions: np.ndarray, targets: np.ndarray, seed: int, **options: Any) -> Network:
     """An MLP that corrects a weighted mean of the learners, and so starts from a good answer."""
     count = opinions.shape[1]
     errors = (opinions - targets[:, None]).astype(float)
     # Learners err alike, so unrestrained weights would follow chance. They are drawn towards equal ones.
     size = np.sqrt((errors**2).sum(axis=0).min()) + 1e-9
-    system = np.vstack([errors / size, 0.15 * np.eye(count), np.full(count, 100)])
+    system = np.vstack([errors / size, 0.08 * np.eye(count), np.full(count, 100)])
     shortcut = nnls(system, np.r_[np.zeros(len(errors) + count), 100])[0].astype(np.float32)
     # The remainder is small; the MLP's random start would swamp it unless it is magnified.
     gain = 10
@@ -226,7 +241,7 @@ DEFAULT = Method(
             {"max_depth": range(4, 11), "leaf_rows": _LEAF_ROWS, "colsample_bynode": _FEATURE_SHARES},
         ),
         "DNN": Learner(
-            _fit_averaged,
+            _fit_committee,
             {"layers": 3, "units": 48, "learning_rate": 8e-3, "l2": 0.1, "updates": 1400},
             {
                 "layers": (2, 3, 4),
@@ -235,6 +250,8 @@ DEFAULT = Method(
                 "l2": (0.02, 0.05, 0.1, 0.2, 0.5, 1),
                 "updates": (700, 1400, 2100),
             },
+            # Otherwise its out-of-fold errors hold a noise that the saved model lacks, and it is underrated.
+            final={"copies": 3},
         ),
         "SVM": Learner(
             _fit_rbf,

@@ -71,10 +71,10 @@ def test_without_repairs_those_of_training_are_remembered_and_others_inferred(mo
 
 
 def test_a_worn_mast_with_no_history_is_not_taken_for_new(model):
-    due = OTHER_LINE.truth.filter(pl.col("days_left") < 10).unique("asset", keep="first")
+    due = OTHER_LINE.truth.filter(pl.col("days_left").is_between(20, 50)).unique("asset", keep="first")
     ranked = life.predict(model, OTHER_LINE.inspections.join(due, on=["asset", "time"], how="semi"))
-    assert ranked["rul"].median() < 40
-    assert ranked["unusual"].str.contains("already worn").sum() > 0.7 * ranked.height
+    assert ranked["rul"].median() < 70
+    assert ranked["unusual"].str.contains("already worn").sum() > 0.6 * ranked.height
 
 
 @pytest.mark.parametrize(
