@@ -205,7 +205,11 @@ def run(folder, database, count, rounds):
             f"{size_bytes(depot) / total:.1f} bytes a reading, over {total:,}",
             "60 or less",
         )
-        show("monitor's memory after each load", ", ".join(f"{mb:.0f}" for mb in memory_mb) + " MB", "500 MB")
+        show(
+            "monitor's memory after each round",
+            ", ".join(f"{mb:.0f}" for mb in memory_mb[len(LOADS) - 1 :: len(LOADS)]) + " MB",
+            "500 MB",
+        )
         (broker,) = process.children()
         show("broker's memory", f"{broker.memory_info().rss / 1e6:.0f} MB")
         for publisher in publishers:

@@ -3,6 +3,7 @@ import logging
 import ssl
 import stat
 
+import httpx
 import numpy as np
 import pytest
 from cryptography import x509
@@ -23,13 +24,14 @@ from tests.host.monitor.rig import (
     join,
     stored_times,
 )
-from tests.host.monitor.servers import ExternalBroker, eventually
+from tests.host.monitor.servers import ExternalBroker, eventually, free_port
 from wirewatch.errors import InputError, SetupError
 from wirewatch.monitor import intake
 from wirewatch.monitor.broker import _hash
 from wirewatch.monitor.credentials import Keys
 from wirewatch.monitor.messages import MAX_JSON_BYTES, json_rows
 from wirewatch.monitor.service import Monitor
+from wirewatch.monitor.serving import serving
 from wirewatch.monitor.settings import BrokerOptions
 from wirewatch_core import replies
 from wirewatch_core.health import encode_health
@@ -231,11 +233,11 @@ def test_secrets_stay_out_of_logs_and_readable_files(depot, monitor, caplog):
     caplog.set_level(logging.INFO)
     add_sites(depot, "a")
     enrolment = depot.devices.enrol("a", by=BY)
-    depot.channels.add("chat", "slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ", by=BY)
+    depot.channels.add("chat", f"json://me:sesame@127.0.0.1:{free_port()}/sesame?token=sesame", by=BY)
     monitor.catch_up()
     shown = caplog.text + repr(enrolment) + repr(depot.channels.all()) + repr(depot.audit.find())
     assert enrolment.password not in shown
-    assert "T1JJ3T3L2".lower() not in shown.lower()
+    assert "sesame" not in shown
     for path in depot.data_dir.rglob("*"):
         if path.is_file() and path.suffix not in (".lock", ".log") and path.name != "pid":
             assert stat.S_IMODE(path.stat().st_mode) == 0o600, path
@@ -270,6 +272,20 @@ def test_an_external_broker_takes_a_ca_and_credentials(depot, tmp_path):
             peer.publish(json.dumps(READING))
             eventually(lambda: stored_times(depot, site_id) == [NOON_S])
     assert depot.devices.enrol("a", by=BY).ca_pem == keys.ca_pem
+
+
+def test_the_pages_can_be_served_over_https(depot, evaluator, tmp_path):
+    keys = Keys(depot.data_dir)
+    (tmp_path / "pages.pem").write_bytes(keys.server_pem(["127.0.0.1"]))
+    with serving(evaluator, 0, tls_cert=tmp_path / "pages.pem") as url:
+        trust = ssl.create_default_context(cadata=keys.ca_pem)
+        assert url.startswith("https://127.0.0.1:")
+        assert httpx.get(f"{url}/healthz", verify=trust, trust_env=False, timeout=60).status_code == 200
+        with (
+            pytest.raises(SetupError, match="Choose another"),
+            serving(evaluator, int(url.rpartition(":")[2])),
+        ):
+            pass
 
 
 def test_a_second_monitor_is_refused(depot, evaluator):

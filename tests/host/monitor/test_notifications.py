@@ -49,7 +49,7 @@ class Desk:
         self.depot, self.clock = depot, clock
         self.site_ids = add_sites(depot, *(f"d{number}" for number in range(30)))
         self.names = {
-            depot.channels.add(name, "json://127.0.0.1:9", name == "chief", by=BY): name
+            depot.channels.add(name, f"json://127.0.0.1:{free_port()}", name == "chief", by=BY): name
             for name in ("crew", "chief")
         }
         self.wait(1)

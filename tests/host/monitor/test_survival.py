@@ -58,18 +58,19 @@ def test_kill_9_and_then_a_full_disk_lose_nothing(depot):
                 resource.prlimit(monitor.process.pid, resource.RLIMIT_FSIZE, (0, unlimited[1]))
                 device.publish(as_batch(READINGS[:50]))
                 eventually(lambda: "PROBLEM: Readings cannot be stored" in monitor.output)
-                assert httpx.get(f"{monitor.url}/healthz", trust_env=False).status_code == 503
+                assert httpx.get(f"{monitor.url}/healthz", trust_env=False, timeout=60).status_code == 503
                 assert device.drain() == []
                 resource.prlimit(monitor.process.pid, resource.RLIMIT_FSIZE, unlimited)
                 device.next_message()
             assert stored_times(depot, device_site) == TIMES_S[:50]
             eventually(lambda: "All is well again" in monitor.output)
             broker_pid = int((depot.data_dir / "broker" / "pid").read_text())
-            monitor.process.terminate()
+            os.killpg(monitor.process.pid, signal.SIGINT)  # as Ctrl-C does
             assert monitor.process.wait(60) == 0
             with pytest.raises(ProcessLookupError):
                 os.kill(broker_pid, 0)
     assert "Traceback" not in monitor.output
+    assert "broker stopped" not in monitor.output
 
 
 def test_a_database_outage_is_told_and_loses_nothing(tmp_path, postgres, clock):
