@@ -24,7 +24,7 @@ def parse_options():
     add(
         "--peers", nargs="+", choices=accuracy.PEERS, default=accuracy.PEERS, help="rows of the accuracy part"
     )
-    add("--kalmannet-steps", type=int, default=1200, help="batches to train it on")
+    add("--kalmannet-steps", type=int, default=1200, help="batches to train on; more still lower its error")
     add("--anfis-epochs", nargs="+", type=int, default=[1], help="when it trains on every reading")
     return parser.parse_args()
 

@@ -88,6 +88,15 @@ def test_the_core_follows_the_published_equations(line, samples, fit):
     assert trace["filtered_mm"] == pytest.approx(expected_mm, abs=0.1)
 
 
+def test_the_filter_follows_a_break_far_outside_its_training(line, fit):
+    readings = line.watch()["w01"]
+    broken = readings.copy()
+    broken["displacement_mm"][1000:] += 2500
+    block = parameters.decode(fit.settings.block(fit.network.words(carry_offset=False)))
+    drop_mm = HostFilter(block).run(broken)["filtered_mm"] - HostFilter(block).run(readings)["filtered_mm"]
+    assert drop_mm[1100:] == pytest.approx(2500, abs=25)
+
+
 @pytest.mark.parametrize(
     ("size_mm", "duration_s", "raised_s"),
     [(21, 900, [1200]), (-21, 900, [1200]), (20, 900, []), (500, 570, [])],

@@ -70,7 +70,7 @@ def compare(name, line, peers, kalmannet_steps):
     if "kalmannet" in peers:
         from tests.bench.peers import kalmannet  # so that the other peers run without PyTorch
 
-        report("KalmanNet", kalmannet.run(line, lagged_mm, kalmannet_steps))
+        report(f"KalmanNet, {kalmannet_steps} batches", kalmannet.run(line, lagged_mm, kalmannet_steps))
     if "paper" in peers:
         report("the paper's method", _replayed(line, "paper")[1])
     if "wirewatch" in peers:
