@@ -119,7 +119,7 @@ def _prepare_paper(settings: "Words", memory: "Words", drift: int, inputs: "Word
     previous = memory[FILTERED] if memory[IS_SEATED] else inputs[core.MEASURED]
     above_reference = previous - settings[setting.REFERENCE_LENGTH]
     inputs[core.X2] = _network_input(above_reference, settings[setting.X2_SCALE], 256 * LENGTH_PER_MM)
-    inputs[core.BASE] = _clamp(memory[LINE], LENGTH_MAX)
+    inputs[core.BASE] = _clamp(previous, LENGTH_MAX)
     inputs[core.OFFSET_NOISE] = drift
     inputs[core.MEASUREMENT_NOISE] = _square(memory[SHAKE])
     inputs[core.BIAS_NOISE] = 0
@@ -141,8 +141,11 @@ def _prepare_tracking(settings: "Words", memory: "Words", drift: int, inputs: "W
     inputs[core.X2] = _network_input(warming, settings[setting.X2_SCALE], SMOOTH_ONE * CC_PER_C)
 
     # Steady vibration is wind, and a sudden rise is a train. Both pull the rope aside, so it over-reads.
+    if interval_s >= HEAT_S:
+        memory[GUST] = memory[WIND] = shake * SMOOTH_ONE
     jolt = max(0, shake - _divide(6 * memory[GUST], 5 * SMOOTH_ONE))
     train = max(0, shake - _divide(2 * memory[WIND], SMOOTH_ONE))
+    train = train * min(interval_s, GUST_S) // interval_s  # it was not passing all through a gap
     wind = (_smooth(memory, GUST, shake, GUST_S) + _smooth(memory, WIND, shake, WIND_S)) // 2
     lean = settings[setting.WIND_LEAN] * wind
     lean += settings[setting.TRAIN_LEAN] * _smooth(memory, TRAIN_BIAS, train, BIAS_S)

@@ -36,13 +36,13 @@ _SMOOTH_MM = _MM / device.SMOOTH_ONE
 for _module in (step, device):
     for _function in vars(_module).values():
         if inspect.isfunction(_function) and _function.__module__ == _module.__name__:
-            register_jitable(_function)
+            register_jitable(_nrt=False, error_model="numpy")(_function)
 
 
 @register_jitable
 def hundredths(value: float) -> int:
     """A measurement as the device counts it."""
-    return round(min(max(value, -1e6), 1e6) * 100) if np.isfinite(value) else units.MISSING
+    return int(np.rint(min(max(value, -1e6), 1e6) * 100)) if np.isfinite(value) else units.MISSING
 
 
 def _compile() -> tuple[Callable[..., Any], ...]:
@@ -50,7 +50,7 @@ def _compile() -> tuple[Callable[..., Any], ...]:
     sources = (Path(inspect.getfile(module)).read_bytes() for module in (step, device, parameters, units))
     core_checksum = zlib.crc32(b"".join(sources))
 
-    @numba.njit(cache=True, nogil=True)
+    @numba.njit(cache=True, nogil=True, error_model="numpy")
     def run(settings: Any, network: Any, words: Any, readings: Any, trace: Any) -> None:
         _ = core_checksum
         memory, state = words[: device.MEMORY_SIZE], words[device.MEMORY_SIZE :]

@@ -40,12 +40,15 @@ def filter_in_floats(block, readings, outliers):
         drift = settings.drifts_mm2[int(day * 12 + 1e-9)]
         is_gated = False
         if settings.paper_method:
-            third = ((length if is_first else filtered[-1]) - settings.reference_mm) / 256
-            base, decay, noises, scatter = line, 0, (drift, 0), shake**2
+            base = length if is_first else filtered[-1]
+            third = (base - settings.reference_mm) / 256
+            decay, noises, scatter = 0, (drift, 0), shake**2
             state[0] = 0
         else:
             third = lags[1] - lags[3]
-            jolt, train = max(0, shake - 1.2 * gust), max(0, shake - 2 * wind)
+            if interval >= 1200:
+                gust = wind = shake
+            jolt, train = max(0, shake - 1.2 * gust), max(0, shake - 2 * wind) * min(1, 60 / interval)
             gust += (shake - gust) * interval / (interval + 60)
             wind += (shake - wind) * interval / (interval + 300)
             train_bias += (train - train_bias) * interval / (interval + 420)

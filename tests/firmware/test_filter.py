@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -126,6 +127,15 @@ def test_a_lone_glitch_is_skipped_and_a_lasting_jump_is_followed():
     filtered = [device.update(START_S + 30 * i, 1000, 100 * mm, 50) / 100 for i, mm in enumerate(lengths_mm)]
     assert filtered[20] == pytest.approx(1000, abs=0.5)
     assert filtered[-1] == pytest.approx(1200, abs=0.5)
+
+
+@pytest.mark.parametrize("gap_s", [600, 10**6])
+def test_wind_at_a_start_or_after_a_gap_is_not_taken_for_a_train(gap_s):
+    settings = replace(Settings.of_line(10, 1000, 20), wind_lean=2, train_lean=15)
+    device = Filter(parameters.decode(settings.block()))
+    device.update(START_S, 1000, 100_000, 0)
+    filtered = [device.update(START_S + gap_s + 30 * index, 1000, 101_000, 500) for index in range(20)]
+    assert filtered == pytest.approx([100_000] * 20, abs=600)
 
 
 def test_readings_far_apart_follow_a_fall_at_once():

@@ -129,6 +129,13 @@ def test_a_long_blind_spell_asks_for_the_tape_which_then_reveals_what_was_missed
     assert aging.raised_s < count.cleared_s + DAY_S / 2
 
 
+def test_a_step_soon_after_the_zero_is_set_is_caught_in_time():
+    readings = shifted(shifted(watched(1), -300, 0, 10), 80, 10.25)
+    readings["flags"][during(readings, 10).argmax()] = ZERO_SET
+    (alarm,) = alarms_of(readings[during(readings, 9.9)])
+    assert 10.25 < (alarm.raised_s - START_S) / HOUR_S < 10.75
+
+
 def test_a_damaged_snapshot_is_refused():
     with pytest.raises(InputError, match="damaged or too new"):
         engine_for("w01").restore("w01", b'{"format_version": 2}')

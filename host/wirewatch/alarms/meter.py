@@ -53,8 +53,8 @@ class Meter:
         return self._find_jumps(self._jumps.copy(), readings)
 
     def forget_level(self) -> None:
-        """The next reading is no jump, wherever it lies."""
-        self._jumps[:] = 0
+        """The next reading is no jump or step, wherever it lies."""
+        self._jumps[:] = self._steps[:] = 0
 
     def _find_jumps(self, state: np.ndarray, readings: np.ndarray) -> list[Jump]:
         rows = np.empty((len(readings), JUMP_FIELDS))

@@ -85,7 +85,7 @@ class Movement:
         elif still.since_s == view.time_s:
             self.before_mm = view.deviation_mm
         elif (
-            still.due_mm > max(jam_mm + view.wind_mm, still.made_mm / JAMMED_SHARE)
+            still.due_mm - still.made_mm > max(jam_mm + view.wind_mm, JAMMED_SHARE * still.due_mm)
             and (view.time_s - still.since_s) * still.due_mm / jam_mm >= LEAST_JAM_S
         ):
             aging.hand_over(still.since_s, CAUSE, ledger, earlier_s=STORM_S)

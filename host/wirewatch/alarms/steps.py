@@ -10,6 +10,9 @@ from typing import Any
 import numba
 import numpy as np
 
+from wirewatch.alarms.reference import LONGEST_BLIND_S
+from wirewatch_core.units import COUNT_RESUMED, ZERO_SET
+
 ONSET_S = 30
 ONSETS = 60
 LEAST_AGE_S = 900  # by then a train's pull on the rope has mostly gone
@@ -58,6 +61,9 @@ def find_steps(states: Any, readings: Any, trace: Any, drifts_mm2: Any, day_star
     for index in range(len(readings)):
         row, time_s = trace[index], readings[index].time_s
         residual = row.corrected_mm - row.curve_mm
+        flags = readings[index]["flags"]
+        if flags & ZERO_SET or (flags & COUNT_RESUMED and time_s - state.time_s > LONGEST_BLIND_S):
+            state.time_s = 0
         if row.is_outlier or np.isnan(residual):
             continue
         interval_s = time_s - state.time_s

@@ -32,7 +32,7 @@ from wirewatch.sites import Site
 from wirewatch_core import parameters
 from wirewatch_core.units import COUNT_RESUMED, ZERO_SET
 
-SETTLING_S = 1800
+SETTLING_S = 300  # for the filter to find a new zero
 
 # What happens at one reading is taken in this order.
 _GAP, _SLOT, _FLAG, _JUMP, _STEP = range(5)

@@ -21,7 +21,7 @@ BAND_PER_QUANTILE = 4.0
 LEAST_STEP_MM = 13.0
 STEP_PER_QUANTILE = 1.2
 CREEP_PER_QUANTILE = 4.0
-LEAST_JAM_MM = 35.0
+LEAST_JAM_MM = 28.0
 LEAST_STEADY_S = 1800
 BAND_PER_WIND = 1.5
 SHORT_LOG_DAYS = 1.0  # limits widen by 1 + this / days, since a short log has seen little weather
@@ -129,7 +129,7 @@ def learn_limits(log: Healthy, shared_k: np.ndarray) -> Limits:
         lone_band_mm=band_mm(residual_mm),
         creep_mm=slip_mm + CREEP_PER_QUANTILE * widening * (night_mm + usual_lasting_mm),
         jam_mm=max(
-            LEAST_JAM_MM, slip_mm + 2 * widening * _longest_standstill_mm(log.slots, gain * shared_mm)
+            LEAST_JAM_MM, slip_mm + 1.6 * widening * _longest_standstill_mm(log.slots, gain * shared_mm)
         ),
         band_per_wind=BAND_PER_WIND,
         neighbour_gain=gain,
