@@ -33,6 +33,7 @@ def load_settings() -> Settings:
 
 def main() -> "machine.Timer":
     """Run until Ctrl-C, then return the timer that keeps the watchdog quiet at the REPL."""
+    storage.make_folder(layout.QUEUE)
     settings = load_settings()  # before the watchdog, since no reset can mend the settings
     watchdog = scheduler.start_watchdog()
     try:

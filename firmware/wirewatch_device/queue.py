@@ -29,8 +29,7 @@ class ReadingQueue:
     """Holds the readings numbered from `oldest` up to, but not including, `synced`."""
 
     def __init__(self) -> None:
-        if layout.QUEUE[1:] not in os.listdir("/"):
-            os.mkdir(layout.QUEUE)
+        storage.make_folder(layout.QUEUE)
         state = storage.load(_STATE)
         self.stream: int = state.get("stream", storage.random_number())
         self.oldest: int = state.get("oldest", 0)

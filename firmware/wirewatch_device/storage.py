@@ -1,9 +1,22 @@
 """Small files that a power cut leaves either old or new."""
 
+import errno
 import json
 import os
 
 from wirewatch_core.envelope import VERSION, check_version
+
+
+def make_folder(path: str) -> None:
+    """Even if the folder exists, trying makes littlefs finish a rename that a power cut interrupted.
+
+    Until it has, it can fail to find a neighbouring file.
+    """
+    try:
+        os.mkdir(path)
+    except OSError as error:
+        if error.errno != errno.EEXIST:
+            raise
 
 
 def read(path: str) -> bytes:

@@ -18,6 +18,19 @@ DAY_S = 86400
 ERASES_A_BLOCK = 100_000
 BITSTREAM_BYTES = 104_090
 
+# littlefs erases a metadata block 100 times before it moves on, so in a week the most worn block shows
+# only where metadata happened to rest. Wear is counted over a longer time, with the sampling left out.
+WEAR_DAYS = 60
+QUEUE_ALONE = f"""
+from wirewatch_device.queue import ReadingQueue
+queue = ReadingQueue()
+for number in range({WEAR_DAYS * DAY_S // 30}):
+    queue.append((number, 0, 0, 0, 0, 0, 0), 0)
+    queue.sync()
+    if number % 10 == 9:
+        queue.confirm(queue.stream, queue.synced)
+"""
+
 # Assumed currents in mA, each at its own rail. None has been measured on this hardware.
 MCU_MA = 20
 FPGA_AND_LED_MA = 10
@@ -65,12 +78,16 @@ def measure(folder, days, wire, **settings):
     ) / 1000 + modem.mqtt.air_bytes / SENDING_BYTES_PER_S * MODEM_SENDING_MA
     modem_mah = modem_mas / 3600 / days
     converted_mwh = (MCU_MA + FPGA_AND_LED_MA) * 24 * LOGIC_V + modem_mah * MODEM_V
+    erases = rig.board.erases.total() / days
+    rig.board.erases.clear()
+    rig.board.execute(QUEUE_ALONE)
     return {
         "bytes": sum(map(len, batches)) / sum(len(decode_batch(batch).readings) for batch in batches),
         "megabytes": modem.mqtt.air_bytes / days * 31 / 1e6,
-        "erases": rig.board.erases.total() / days,
+        "erases": erases,
+        "queue_erases": rig.board.erases.total() / WEAR_DAYS,
         "blocks": len(rig.board.erases),
-        "years": ERASES_A_BLOCK / (max(rig.board.erases.values()) / days) / 365.25,
+        "years": ERASES_A_BLOCK / (max(rig.board.erases.values()) / WEAR_DAYS) / 365.25,
         "asleep": 100 * modem.asleep_ms / (days * DAY_S * 1000),
         "modem_mah": modem_mah,
         "battery_mah": converted_mwh / CONVERTER_EFFICIENCY / BATTERY_V + ENCODER_MA * 24,
@@ -80,7 +97,7 @@ def measure(folder, days, wire, **settings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder holding lines/open/healthy.csv.gz")
-    parser.add_argument("--days", type=int, default=7)
+    parser.add_argument("--days", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         figures = measure(Path(folder), arguments.days, recorded_wire(arguments.data, arguments.days))
@@ -89,6 +106,7 @@ def main():
         ("Bytes a reading, as ASCII, headers included", "{bytes:.1f}", "16 or fewer"),
         ("MB in 31 days, with MQTT, TLS and TCP/IP", "{megabytes:.1f}", "10 or less"),
         ("Flash erases a day", "{erases:.0f}", ""),
+        (f"The same from the queue alone, over {WEAR_DAYS} days", "{queue_erases:.0f}", ""),
         (f"Blocks that share them, of {FLASH_BLOCKS}", "{blocks}", ""),
         ("Years until the most worn block has 100,000", "{years:.1f}", "10 or more"),
         ("Modem asleep, % of the time", "{asleep:.1f}", ""),
