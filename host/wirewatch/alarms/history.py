@@ -12,6 +12,7 @@ KEPT_DAYS = 90
 FEWEST_HOURS = 16
 FEWEST_DAYS = 5
 MONTH_DAYS = 30
+RESTLESSNESS_KEPT_HOURLY = 0.995
 
 
 class Hour(NamedTuple):
@@ -48,6 +49,7 @@ class History:
     days: list[tuple[int, float]] = field(default_factory=list)  # day number and total creep
     creep_mm_per_month: float | None = None
     open_hour: list[Hour] = field(default_factory=list)
+    restlessness_mm: float = 0.0  # the worst of recent days, fading
 
     @property
     def has_day(self) -> bool:
@@ -67,6 +69,9 @@ class History:
                 self._close_day(accepted_creep_mm)
             self.hours = [hour for hour in self.hours if hour.time_s > view.time_s - DAY_S] + [closed]
             self.open_hour.clear()
+            if len(self.hours) >= FEWEST_HOURS // 2:
+                lately_mm = restlessness_mm([hour.lone_deviation_mm for hour in self.hours])
+                self.restlessness_mm = max(lately_mm, RESTLESSNESS_KEPT_HOURLY * self.restlessness_mm)
         self.open_hour.append(
             Hour(
                 view.time_s,
@@ -90,5 +95,5 @@ class History:
         self.days = [*self.days[1 - KEPT_DAYS :], (int(self.hours[-1].time_s // DAY_S), round(creep_mm, 1))]
         if len(self.days) >= FEWEST_DAYS:
             long_mm, recent_mm = _daily_creep_mm(self.days), _daily_creep_mm(self.days[-FEWEST_DAYS:])
-            is_quickening = (recent_mm - long_mm) * FEWEST_DAYS > FLOOR_MM + restlessness_mm(lone_mm)
+            is_quickening = (recent_mm - long_mm) * FEWEST_DAYS > FLOOR_MM + self.restlessness_mm
             self.creep_mm_per_month = (recent_mm if is_quickening else long_mm) * MONTH_DAYS

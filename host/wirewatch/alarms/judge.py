@@ -6,7 +6,7 @@ from math import hypot, inf, nan
 from wirewatch.alarms import movement
 from wirewatch.alarms.aging import Aging
 from wirewatch.alarms.extremes import Extremes
-from wirewatch.alarms.history import History, restlessness_mm
+from wirewatch.alarms.history import History
 from wirewatch.alarms.jumps import Jump
 from wirewatch.alarms.ledger import Ledger
 from wirewatch.alarms.movement import Movement
@@ -19,7 +19,8 @@ from wirewatch.model import DAY_PARTS, Limits
 from wirewatch.sites import Site
 
 SLOPE_SIGMAS = 2
-STEP_PER_RESTLESSNESS = 2.5
+SEASON_PER_RESTLESSNESS = 1.5
+LONE_SEASON_PER_RESTLESSNESS = 3.5
 SHARED_DOUBT = 0.5  # no two masts get the same sun
 SPREAD_DOUBT = 4
 # Alone, a device cannot tell unaccustomed sun from a fault, so it allows for sun as the day warms.
@@ -98,11 +99,9 @@ class Judge:
             max(0.0, after.deviation_k - before.deviation_k) * scale_mm_per_k if before and after else 0.0
         )
         doubt_mm = self.sensors.doubt_k * setting.slope_mm_per_k / 2
-        # A season sunnier than the training shows in how much the deviation has been changing.
-        limit_mm = setting.limits.step_mm[_day_part(onset_s)]
-        if self.history.has_day:
-            lately_mm = restlessness_mm([hour.lone_deviation_mm for hour in self.history.hours])
-            limit_mm += STEP_PER_RESTLESSNESS * max(0.0, lately_mm - 1.5 * setting.limits.restlessness_mm)
+        limit_mm = setting.limits.step_mm[_day_part(onset_s)] + self._season_mm(
+            setting, bool(before and after)
+        )
         # The limit already allows for the usual bursts of sun, so only a larger shared rise lifts it.
         limit_mm = max(limit_mm, limit_mm / 2 + (1 + SHARED_DOUBT) * shared_mm)
         wind_mm = self.view.wind_mm if self.view else 0.0
@@ -112,6 +111,11 @@ class Judge:
         if at_least_mm > limit_mm + doubt_mm and size_mm >= FLOOR_MM:
             self.reference.levelling = None
             self.aging.judge_step(now_s, onset_s, size_mm, bool(before and after), self.history, self.ledger)
+
+    def _season_mm(self, setting: Setting, has_neighbours: bool) -> float:
+        """What a limit gains in a season sunnier than the training, which makes the deviation restless."""
+        excess_mm = max(0.0, self.history.restlessness_mm - 1.5 * setting.limits.restlessness_mm)
+        return excess_mm * (SEASON_PER_RESTLESSNESS if has_neighbours else LONE_SEASON_PER_RESTLESSNESS)
 
     def _judge_slot(self, slot: Slot, now_s: int, setting: Setting, neighbours: Neighbours) -> None:
         ledger, limits = self.ledger, setting.limits
@@ -135,7 +139,9 @@ class Judge:
         is_new_hour = self.history.add(view, self.reference.accepted_creep_mm)
         if self.sensors.doubt_k > STARTING_DOUBT_K:
             self.movement.restart()
-        self.movement.judge(view, limits.jam_mm, self.aging, ledger)
+        self.movement.judge(
+            view, limits.jam_mm + self._season_mm(setting, view.has_neighbours), self.aging, ledger
+        )
         if is_new_hour:
             self.movement.judge_direction(view, self.history, limits.jam_mm, self.aging, ledger)
         if movement.CAUSE in ledger:
