@@ -38,6 +38,9 @@ def command(depot: "Depot", models: Path | None, devices: tuple[str, ...], trial
         model_ids = depot.models.add({name: trained[name] for name in names}, by=user())
     else:
         model_ids = [candidates[name] for name in names]
+    for candidate in depot.models.candidates():
+        for warning in candidate.warnings if candidate.device in names else []:
+            click.secho(f"Warning for {candidate.device}: {warning}", fg="yellow")
     shipment_id = depot.shipments.ship(model_ids, by=user(), trial_s=60 * trial_minutes)
     show_shipment(depot, shipment_id)
     click.echo(f"Follow it with `wirewatch shipments show {shipment_id} --wait`.")

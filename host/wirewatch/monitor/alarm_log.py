@@ -12,6 +12,7 @@ from wirewatch.monitor.audit import MONITOR
 from wirewatch.monitor.database import add, change
 from wirewatch.monitor.packing import END_OF_TIME_S
 from wirewatch.monitor.schema import alarms, sites
+from wirewatch.monitor.sites import BASELINE_PATIENCE_S
 
 _log = logging.getLogger("wirewatch.monitor")
 
@@ -19,6 +20,12 @@ _BY_NUMBER = alarms.select().where(
     alarms.c.site_id == sa.bindparam("site"), alarms.c.number == sa.bindparam("n")
 )
 _SITE = sites.select().where(sites.c.id == sa.bindparam("site"))
+_OUTLASTING = (
+    sa.select(alarms.c.id)
+    .join(sites)
+    .where(alarms.c.open == sa.true(), alarms.c.during_work, alarms.c.cleared_s.is_(None), ~sites.c.working)
+    .where(sa.func.coalesce(sites.c.baseline_due_s, 0) < sa.bindparam("now") - BASELINE_PATIENCE_S)
+)
 _UNATTENDED = "The work window expired and this level became the baseline. Confirm that the crew moved them."
 _UNTOLD = dict.fromkeys(("notified_s", "escalated_s", "acknowledged_s", "acknowledged_by", "shelved_until_s"))
 _REOPENED = {**_UNTOLD, **dict.fromkeys(("closed_s", "closed_by", "cause")), "open": True}
@@ -32,8 +39,10 @@ def save(connection: sa.Connection, site_id: int, alarm: Alarm, now_s: int) -> N
         row = connection.execute(_BY_NUMBER, {"site": site_id, "n": alarm.number}).one()
     found: dict[str, Any] = {"kind": alarm.kind, "urgent": alarm.urgent, "evidence": alarm.evidence}
     returned = row.cleared_s is not None and alarm.cleared_s is None
-    if returned or (alarm.urgent and not row.urgent):
-        # Whoever dealt with it was dealing with something milder.
+    set_aside = row.closed_s is not None or (row.shelved_until_s or 0) > now_s
+    is_news = alarm.kind != row.kind and alarm.cleared_s is None and set_aside
+    if returned or is_news or (alarm.urgent and not row.urgent):
+        # Whoever dealt with it was dealing with something else.
         _log.warning("ALARM %s on %s: %s", alarm.kind, row.device, alarm.evidence)
         found |= {**_REOPENED, "cleared_s": None}
         amend(connection, row.id, now_s, MONITOR, "worsened", f"{alarm.kind}: {alarm.evidence}", **found)
@@ -67,6 +76,14 @@ def reconcile(connection: sa.Connection, site_id: int, kept: int, found: Iterabl
     for row in unmatched:
         if row.cleared_s is None:
             _clear(connection, row, max(now_s, row.raised_s), now_s, "readings that came late explain it")
+
+
+def release_from_work(connection: sa.Connection, now_s: int) -> int:
+    """Alarms that outlast their work window are not the crew's doing after all. Return how many there are."""
+    outlasting = connection.scalars(_OUTLASTING, {"now": now_s}).all()
+    for alarm_id in outlasting:
+        amend(connection, alarm_id, now_s, MONITOR, "outlasted the work", "", during_work=False)
+    return len(outlasting)
 
 
 def abandon(connection: sa.Connection, site_id: int, now_s: int, cause: str) -> None:

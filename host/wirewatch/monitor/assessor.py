@@ -8,7 +8,7 @@ import math
 import threading
 import time
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ import sqlalchemy as sa
 from wirewatch.alarms import Alarm, Assessment, Engine, Status
 from wirewatch.monitor import alarm_log, audit, checkpoints, history, packing
 from wirewatch.monitor.audit import MONITOR
+from wirewatch.monitor.clocks import MAX_AHEAD_S, Clock, first_corrected
 from wirewatch.monitor.database import change
 from wirewatch.monitor.history import DAY_S, HOUR_S
 from wirewatch.monitor.models import load_model
@@ -27,9 +28,6 @@ from wirewatch.monitor.schema import blocks, journal, sites
 from wirewatch.monitor.sites import SITE_ROWS
 from wirewatch.readings import blank_readings
 from wirewatch.sites import Site
-
-# A logger that writes local time as UTC is up to 14 h ahead.
-MAX_AHEAD_S = DAY_S
 
 # A site's journal is merged when it reaches any of these.
 JOURNAL_READINGS = 480
@@ -65,6 +63,7 @@ class Watch:
     journal_since_s: int = 0
     late_since: float | None = None
     late_last: float = 0.0
+    clock: Clock = field(default_factory=Clock)
 
 
 class Assessor:
@@ -96,15 +95,27 @@ class Assessor:
         rows = connection.execute(SITE_ROWS).all()
         is_new = any(not row.retired and row.id not in self._watches for row in rows)
         journals = history.read_journals(connection) if is_new else {}
+        loaded = [
+            self._load(connection, row, journals.get(row.id, []), now_s)
+            for row in rows
+            if not row.retired and row.id not in self._watches
+        ]
+        # Each last reading goes in alone, so that silence counts from when its own site was heard.
+        runs = [
+            (watch, readings[:-1], _room(readings[:-1])) for watch, readings in loaded if len(readings) > 1
+        ]
+        self._advance_in_step(connection, runs, now_s)
+        for watch, readings in loaded:
+            self._save_alarms(
+                connection, watch, self._feed(watch, readings[-1:], _room(readings[-1:])), now_s
+            )
         for row in rows:
-            watch = self._watches.get(row.id)
             if row.retired:
-                if watch is not None or checkpoints.newest(connection, row.id):
+                if row.id in self._watches or checkpoints.newest(connection, row.id):
                     self._drop(connection, row.id, now_s)
                 continue
-            if watch is None:
-                watch = self._load(connection, row, journals.get(row.id, []), now_s)
-            elif (row.description, row.model_id) != (watch.row.description, watch.row.model_id):
+            watch = self._watches[row.id]
+            if (row.description, row.model_id) != (watch.row.description, watch.row.model_id):
                 self._configure(connection, row)
                 self._checkpoint(connection, watch)
             watch.row, watch.baseline_due_s = row, row.baseline_due_s
@@ -121,18 +132,22 @@ class Assessor:
         new_site = np.diff(site_ids[order], prepend=-1) != 0
         distinct = new_site | (np.diff(readings["time_s"][order], prepend=-1) != 0)
         site_ids, stored = site_ids[order[distinct]], packing.to_stored(readings[order[distinct]])
-        stored["flags"][stored["time_s"] > now_s + MAX_AHEAD_S] |= CLOCK_AHEAD
         readings, times = packing.to_readings(stored), stored["time_s"].tolist()
         versions = stored["parameter_version"]
         starts = np.flatnonzero(new_site[distinct]).tolist()
-        results = np.full((3, len(stored)), np.nan)
+        results = _room(stored)
         parts, heard, backlogs = [], [], []
         for site_id, start, end in zip(
             site_ids[starts].tolist(), starts, [*starts[1:], len(times)], strict=True
         ):
             watch = self._watches[site_id]
+            own_times = times[start:end]
+            if (index := first_corrected(own_times, watch.latest.time_s, now_s)) is not None:
+                self._turn_clock_back(connection, watch, stored[start + index : end], now_s)
             first = bisect_right(times, watch.latest.time_s, start, end)
-            last = bisect_right(times, now_s + MAX_AHEAD_S, first, end)
+            last = max(first, start + watch.clock.count_believed(own_times, watch.latest.time_s, now_s))
+            if last < end:
+                stored["flags"][last:end] |= CLOCK_AHEAD
             if first < last:
                 watch.heard_s = now_s
                 run = (watch, readings[first:last], results[:, first:last])
@@ -171,6 +186,7 @@ class Assessor:
             change(connection, sites, watch.id, working=False)
             audit.record(connection, now_s, MONITOR, "work expired", site_id=watch.id)
             self.changes += 1
+        self.changes += alarm_log.release_from_work(connection, now_s)
         if now_s >= self._started_s + _START_GRACE_S:
             with self._engine_lock:
                 alarms = self._engine.check_silence(now_s)
@@ -196,7 +212,10 @@ class Assessor:
             self._merge(connection, watch, now_s)
         return False
 
-    def _load(self, connection: sa.Connection, row: sa.Row, entries: list[sa.Row], now_s: int) -> Watch:
+    def _load(
+        self, connection: sa.Connection, row: sa.Row, entries: list[sa.Row], now_s: int
+    ) -> tuple[Watch, np.ndarray]:
+        """Restore a site, and return the readings of its journal that the engine has yet to see."""
         watch = Watch(row.id, str(row.id), row, heard_s=row.heard_s)
         self._configure(connection, row, since_s=row.heard_s or row.added_s)
         if saved := checkpoints.newest(connection, row.id):
@@ -207,13 +226,9 @@ class Assessor:
             self._watches[row.id] = watch
         for entry in entries:
             _note_entry(watch, len(entry.readings) // PACKED_BYTES, entry.late, now_s)
-        if entries:
-            stored = packing.unpack(b"".join(entry.readings for entry in entries))
-            stored = stored[stored["flags"] & CLOCK_AHEAD == 0]
-            newest_before_s = np.maximum.accumulate(np.append(watch.latest.time_s, stored["time_s"]))[:-1]
-            readings = packing.to_readings(stored[stored["time_s"] > newest_before_s])
-            self._advance(connection, watch, readings, np.empty((3, len(readings))), now_s)
-        return watch
+        stored = packing.believed(packing.unpack(b"".join(entry.readings for entry in entries)))
+        newest_before_s = np.maximum.accumulate(np.append(watch.latest.time_s, stored["time_s"]))[:-1]
+        return watch, packing.to_readings(stored[stored["time_s"] > newest_before_s])
 
     def _configure(self, connection: sa.Connection, row: sa.Row, **options: Any) -> None:
         model = None if row.model_id is None else load_model(connection, row.model_id)
@@ -290,6 +305,20 @@ class Assessor:
         watch.journal_entries = watch.journal_readings = 0
         watch.late_since = None
 
+    def _turn_clock_back(
+        self, connection: sa.Connection, watch: Watch, stored: np.ndarray, now_s: int
+    ) -> None:
+        """Forget the readings dated ahead of these, which would otherwise be shuffled in with them."""
+        if history.holds(connection, watch.id, stored[-1:]):
+            return
+        self._merge(connection, watch, now_s)
+        from_s = int(stored["time_s"][0])
+        if saved := checkpoints.go_back(connection, watch.id, [from_s], self.policy.keep_from_s(now_s)):
+            detail = f"readings dated up to {audit.utc_text(watch.latest.time_s)} are no longer evaluated"
+            audit.record(connection, now_s, MONITOR, "clock put back", detail, site_id=watch.id)
+            history.mark_ahead(connection, watch.id, from_s)
+            self._evaluate_again(connection, watch, saved, from_s, now_s)
+
     def _evaluate_again(
         self, connection: sa.Connection, watch: Watch, saved: sa.Row, late_s: int, now_s: int
     ) -> None:
@@ -307,7 +336,7 @@ class Assessor:
             )
             in_turn = (stored["time_s"] > saved.time_s) & (stored["flags"] & CLOCK_AHEAD == 0)
             evaluated = stored[in_turn]
-            results = np.empty((3, len(evaluated)))
+            results = _room(evaluated)
             found |= {
                 alarm.number: alarm for alarm in self._feed(watch, packing.to_readings(evaluated), results)
             }
@@ -337,6 +366,11 @@ def warm_up() -> None:
     engine = Engine()
     engine.configure("", None, None)
     engine.feed("", blank_readings(1))
+
+
+def _room(readings: np.ndarray) -> np.ndarray:
+    """For the filtered value, expected value and band of each."""
+    return np.full((3, len(readings)), np.nan)
 
 
 def _note(watch: Watch, readings: np.ndarray, assessment: Assessment, results: np.ndarray) -> list[Alarm]:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from wirewatch.monitor import packing
 from wirewatch.monitor.database import Database, upsert
-from wirewatch.monitor.packing import END_OF_TIME_S, PACKED_BYTES, SERIES
+from wirewatch.monitor.packing import CLOCK_AHEAD, END_OF_TIME_S, PACKED_BYTES, SERIES
 from wirewatch.monitor.records import Coverage, Reject
 from wirewatch.monitor.schema import blocks, hours, journal, rejects, sites
 
@@ -123,7 +123,7 @@ def merge_journal(connection: sa.Connection, site_id: int) -> list[int]:
     connection.execute(_EMPTY_JOURNAL, {"site": site_id})
     datas, late_entries = zip(*entries, strict=True)
     recent = packing.unpack(b"".join(datas))
-    first = np.unique(recent["time_s"], return_index=True)[1]
+    first = packing.distinct(recent)
     recent, late = (
         recent[first],
         np.repeat(late_entries, [len(data) // PACKED_BYTES for data in datas])[first],
@@ -132,7 +132,8 @@ def merge_journal(connection: sa.Connection, site_id: int) -> list[int]:
     summarised = connection.scalars(_HOUR_TIMES, _span_of(site_id, recent)).all()
     # An hour whose readings retention has deleted keeps its summary.
     expired = list(set(summarised) - set(_hour(merged["time_s"]).tolist()))
-    new = ~np.isin(recent["time_s"], merged["time_s"]) & ~np.isin(_hour(recent["time_s"]), expired)
+    is_repeat = np.isin(recent["time_s"], packing.believed(merged)["time_s"])
+    new = ~is_repeat & ~np.isin(_hour(recent["time_s"]), expired)
     if new.any():
         write_hours(connection, site_id, packing.in_order(np.concatenate([merged, recent[new]])))
     return recent["time_s"][new & late].tolist()
@@ -158,6 +159,23 @@ def read_hours(connection: sa.Connection, site_id: int, start_s: int, end_s: int
     """The merged readings of every hour that the span touches."""
     found = connection.scalars(_BLOCKS, _span(site_id, start_s, end_s))
     return packing.unpack(b"".join(map(packing.decompress, found)))
+
+
+def holds(connection: sa.Connection, site_id: int, reading: np.ndarray) -> bool:
+    """Whether one STORED reading is a repeat, in its values as well as its time."""
+    time_s = int(reading["time_s"][0])
+    held = _with_merged(connection, site_id, _journal(connection, site_id), time_s, time_s + 1)
+    return all(
+        np.array_equal(held[name], reading[name], equal_nan=True)
+        for name in ("temperature_c", "displacement_mm")
+    )
+
+
+def mark_ahead(connection: sa.Connection, site_id: int, from_s: int) -> None:
+    """Note that the merged readings from this time on were dated by a wrong clock."""
+    stored = read_hours(connection, site_id, from_s, END_OF_TIME_S)
+    stored["flags"][stored["time_s"] >= from_s] |= CLOCK_AHEAD
+    write_hours(connection, site_id, stored)
 
 
 def delete_before(connection: sa.Connection, site_id: int, time_s: int) -> None:
@@ -250,4 +268,5 @@ def _hourly(
     if not len(recent):
         return summaries
     stored = packing.in_order(np.concatenate([_blocks_under(connection, site_id, recent), recent]))
-    return packing.in_order(np.concatenate([packing.summarise(packing.to_series(stored), HOUR_S), summaries]))
+    both = np.concatenate([packing.summarise(packing.to_series(stored), HOUR_S), summaries])
+    return both[np.unique(both["time_s"], return_index=True)[1]]

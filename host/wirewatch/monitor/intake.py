@@ -11,7 +11,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from wirewatch.errors import InputError
 from wirewatch.monitor import audit
-from wirewatch.monitor.assessor import MAX_AHEAD_S, Assessor, Watch
+from wirewatch.monitor.assessor import Assessor, Watch
+from wirewatch.monitor.clocks import MAX_AHEAD_S
 from wirewatch.monitor.courier import Courier, Outgoing
 from wirewatch.monitor.database import reason, upsert
 from wirewatch.monitor.link import Arrival
@@ -126,7 +127,9 @@ class Intake:
                 self.assessor.take_urgent(self.connection, watch, np.array(rows, READING), self.now_s)
                 return
         else:
-            rows = json_rows(device, payload, self.now_s + MAX_AHEAD_S)
+            rows, fault = json_rows(device, payload, self.now_s + MAX_AHEAD_S)
+            if fault:
+                self._reject(BAD, device, fault)
         self._rows += rows
         self._site_ids += [watch.id] * len(rows)
 

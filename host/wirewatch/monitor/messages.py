@@ -21,6 +21,7 @@ MAX_JSON_BYTES = 4 << 20
 
 _EARLIEST_S = int(datetime(1990, 1, 1, tzinfo=UTC).timestamp())
 _LARGEST_VALUE = 1e6
+_MAX_LISTED = 100_000  # more readings than fit in the largest message
 
 
 _Value = StrictFloat | str | None  # some loggers quote their numbers
@@ -35,8 +36,8 @@ class _Reading(TypedDict):
     device: NotRequired[str | int | None]
 
 
-_ONE = TypeAdapter(_Reading)
-_MANY = TypeAdapter(list[_Reading])
+_JSON: TypeAdapter[Any] = TypeAdapter(Any)
+_READING = TypeAdapter(_Reading)
 
 
 def batch_rows(batch: Batch) -> list[Row]:
@@ -55,36 +56,51 @@ def batch_rows(batch: Batch) -> list[Row]:
     ]
 
 
-def json_rows(device: str, payload: bytes, latest_s: int) -> list[Row]:
-    """Read an object or a list of them. One bad reading refuses the whole message."""
+def json_rows(device: str, payload: bytes, latest_s: int) -> tuple[list[Row], str | None]:
+    """Read an object or a list of them. Return the good readings, and what was wrong with any others.
+
+    A logger gets no confirmation and will not send again, so one bad reading must not cost the rest.
+    """
     if len(payload) > MAX_JSON_BYTES:
         raise InputError(f"the message has {len(payload)} bytes; the limit is {MAX_JSON_BYTES}")
-    payload = payload.removeprefix(b"\xef\xbb\xbf").lstrip()
     try:
-        readings = _MANY.validate_json(payload) if payload[:1] == b"[" else [_ONE.validate_json(payload)]
+        given = _JSON.validate_json(payload.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         raise InputError(explain(error)) from None
-    rows = []
-    for reading in readings:
-        time = reading["time"]
-        time_s = int((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())
-        if not _EARLIEST_S <= time_s <= latest_s:
-            raise InputError(f"time {time.isoformat()} is not between 1990 and {utc_text(latest_s)}")
-        if (named := reading.get("device")) is not None and str(named) != device:
-            raise InputError(f"a reading of {str(named)[:64]!r} came on the topic of {device}")
-        rows.append(
-            (
-                time_s,
-                _value(reading, "temperature_c"),
-                _value(reading, "humidity_pct"),
-                _value(reading, "displacement_mm"),
-                _value(reading, "vibration_mm"),
-                nan,
-                UNFILTERED,
-                0,
-            )
-        )
-    return rows
+    if not isinstance(given, list):
+        return [_row(given, device, latest_s)], None
+    if len(given) > _MAX_LISTED:
+        raise InputError(f"the list has {len(given)} items; the limit is {_MAX_LISTED}")
+    rows, left_out, cause = [], 0, ""
+    for reading in given:
+        try:
+            rows.append(_row(reading, device, latest_s))
+        except InputError as error:
+            left_out, cause = left_out + 1, str(error)
+    return rows, f"{left_out} of {len(given)} readings left out: {cause}" if left_out else None
+
+
+def _row(given: Any, device: str, latest_s: int) -> Row:
+    try:
+        reading = _READING.validate_python(given)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+    time = reading["time"]
+    time_s = int((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())
+    if not _EARLIEST_S <= time_s <= latest_s:
+        raise InputError(f"time {time.isoformat()} is not between 1990 and {utc_text(latest_s)}")
+    if (named := reading.get("device")) is not None and str(named) != device:
+        raise InputError(f"a reading of {str(named)[:64]!r} came on the topic of {device}")
+    return (
+        time_s,
+        _value(reading, "temperature_c"),
+        _value(reading, "humidity_pct"),
+        _value(reading, "displacement_mm"),
+        _value(reading, "vibration_mm"),
+        nan,
+        UNFILTERED,
+        0,
+    )
 
 
 def _value(reading: Mapping[str, Any], name: str) -> float:

@@ -28,6 +28,9 @@ TRAINING_DAYS = 14
 # A fault is there for a while before its alarm is.
 _BEFORE_ALARM_S = HOUR_S
 
+_COMPARED_S = 3 * DAY_S
+_NEW_BASELINE = "It was not trained on readings stored here, so it starts a new baseline and total creep."
+
 
 class Models:
     def __init__(self, database: Database) -> None:
@@ -55,16 +58,17 @@ class Models:
 
     def add(self, trained: Mapping[str, "Model"], *, by: str) -> list[int]:
         """Store models that were trained elsewhere, as candidates."""
-        site_ids = {record.site.device: record.id for record in self._sites.all()}
-        if unknown := sorted(set(trained) - set(site_ids)):
+        records = {record.site.device: record for record in self._sites.all()}
+        if unknown := sorted(set(trained) - set(records)):
             raise NotFoundError(
                 f"no site has the device {', '.join(unknown[:5])}{' and others' * (len(unknown) > 5)}. "
                 "Add sites with `wirewatch sites import`."
             )
+        kept = {device: self._keeping_baseline(records[device], model) for device, model in trained.items()}
         with self._database.writing() as connection:
             return [
-                self._save(connection, site_ids[device], model, by, "model added", None, None)
-                for device, model in trained.items()
+                self._save(connection, records[device].id, model, by, "model added", None, None)
+                for device, model in kept.items()
             ]
 
     def healthy_readings(
@@ -88,8 +92,8 @@ class Models:
             spans.append((site.work_from_s, site.work_until_s))
         if site.baseline_s is not None:
             start_s = max(start_s, site.baseline_s + 1)
-        stored = self._history.readings(site_id, start_s, end_s)
-        healthy = stored["flags"] & packing.CLOCK_AHEAD == 0
+        stored = packing.believed(self._history.readings(site_id, start_s, end_s))
+        healthy = np.ones(len(stored), bool)
         for from_s, until_s in spans:
             healthy &= (stored["time_s"] < from_s) | (stored["time_s"] > (until_s or packing.END_OF_TIME_S))
         return packing.to_readings(stored[healthy])
@@ -120,6 +124,25 @@ class Models:
 
     def progress(self) -> TrainingProgress:
         return self._progress
+
+    def _keeping_baseline(self, record: SiteRecord, model: "Model") -> "Model":
+        """A model that knows nothing of the running one would take the site's creep for normal."""
+        running = self.running(record.id) if record.model_version is not None else None
+        if running is None or model.limits is None:
+            return model
+        from wirewatch.training.baseline import carry_baseline
+
+        end_s = model.summary.last_s + 1
+        stored = self._history.readings(record.id, max(model.summary.first_s, end_s - _COMPARED_S), end_s)
+        readings = packing.to_readings(packing.believed(stored))
+        if len(readings):
+            baseline, warnings = carry_baseline(model.block, readings, record.site, running)
+        else:
+            baseline = model.baseline
+            warnings = [_NEW_BASELINE] if baseline.since_s != running.baseline.since_s else []
+        return model.model_copy(
+            update={"baseline": baseline, "warnings": tuple(dict.fromkeys([*model.warnings, *warnings]))}
+        )
 
     def _begin(
         self, site_ids: Sequence[int] | None, start_s: int | None, end_s: int | None

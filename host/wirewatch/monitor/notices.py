@@ -10,6 +10,7 @@ from wirewatch.monitor import audit
 from wirewatch.monitor.history import HOUR_S
 from wirewatch.monitor.policy import Policy, read_policy
 from wirewatch.monitor.schema import alarms, channels, depot, notices, sites
+from wirewatch.monitor.sites import BASELINE_PATIENCE_S
 
 # The first urgent alarm goes out at once; those on its heels share a message.
 _URGENT_GAP_S = 30
@@ -94,9 +95,10 @@ def first_told(everyone: Sequence[sa.Row]) -> Sequence[sa.Row]:
 
 
 def _is_held(row: sa.Row, now_s: int) -> bool:
-    # The readings that end a re-tensioning may still be on their way.
     awaits_baseline = (
-        row.baseline_due_s is not None and row.kind != "offline" and now_s < row.baseline_due_s + HOUR_S
+        row.baseline_due_s is not None
+        and row.kind != "offline"
+        and now_s < row.baseline_due_s + BASELINE_PATIENCE_S
     )
     return awaits_baseline or now_s < max(row.shelved_until_s or 0, row.work_until_s or 0)
 

@@ -16,7 +16,7 @@ SERIES = np.dtype(
 
 # The parameter version of a reading that came with no filtered value: the monitor filters those itself.
 UNFILTERED = -1
-# Joins the device's own flags on a reading dated so far ahead that it is kept but not evaluated.
+# Joins the device's own flags on a reading dated by a clock that was ahead, which is kept but not evaluated.
 CLOCK_AHEAD = 1 << 8
 
 _UNFILTERED_FLAG = 1 << 15
@@ -81,8 +81,17 @@ def to_readings(stored: np.ndarray) -> np.ndarray:
 
 
 def in_order(stored: np.ndarray) -> np.ndarray:
-    """Sort by time. Of readings with the same time, the first is kept."""
-    return stored[np.unique(stored["time_s"], return_index=True)[1]]
+    return stored[distinct(stored)]
+
+
+def believed(stored: np.ndarray) -> np.ndarray:
+    return stored[stored["flags"] & CLOCK_AHEAD == 0]
+
+
+def distinct(stored: np.ndarray) -> np.ndarray:
+    """Indices, in time order, of each time's first reading. One from a wrong clock gives way to any other."""
+    order = np.argsort(stored["flags"] & CLOCK_AHEAD, kind="stable")
+    return order[np.unique(stored["time_s"][order], return_index=True)[1]]
 
 
 def to_series(stored: np.ndarray) -> np.ndarray:

@@ -9,12 +9,15 @@ from wirewatch.errors import InputError
 from wirewatch.monitor import audit
 from wirewatch.monitor.database import Database, add, change, has_id
 from wirewatch.monitor.devices import set_revoked
-from wirewatch.monitor.history import DAY_S
+from wirewatch.monitor.history import DAY_S, HOUR_S
 from wirewatch.monitor.records import NotFoundError, SiteRecord
 from wirewatch.monitor.schema import alarms, deliveries, logins, models, rejects, sites
 from wirewatch.sites import Site, check_device_name
 
 MAX_WORK_DAYS = 7
+
+# The readings that end a re-tensioning may still be on their way for this long.
+BASELINE_PATIENCE_S = HOUR_S
 
 # As `baseline_due_s`, this lies before any reading, so the baseline is taken at once.
 _AT_ONCE = 0

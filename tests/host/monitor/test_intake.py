@@ -40,7 +40,7 @@ READING = {"time": "2024-06-01T12:00:00Z", "temperature_c": 12.5, "displacement_
 
 
 def rows(**changes):
-    return json_rows("a", json.dumps(READING | changes).encode(), NOON_S + DAY_S)
+    return json_rows("a", json.dumps(READING | changes).encode(), NOON_S + DAY_S)[0]
 
 
 @pytest.mark.parametrize(
@@ -68,6 +68,15 @@ def test_json_times(time):
 def test_bad_json_is_refused_with_its_cause(changes, cause):
     with pytest.raises(InputError, match=cause):
         rows(**changes)
+
+
+def test_bad_readings_in_a_list_do_not_cost_the_good_ones(depot, monitor):
+    (site_id,) = add_sites(depot, "a")
+    with join(monitor, "a", "logger") as logger:
+        logger.publish(json.dumps([{}, READING, READING | {"time": "1970-01-01T00:00:30Z"}]))
+        monitor.catch_up()
+    assert stored_times(depot, site_id) == [NOON_S]
+    assert depot.history.rejects()[0].reason.startswith("2 of 3 readings left out: time 1970")
 
 
 def test_a_failed_sensor_is_a_missing_value():
@@ -147,7 +156,7 @@ def test_a_clock_far_ahead_loses_nothing_and_blinds_nothing(depot, monitor):
 def test_bad_messages_and_unknown_devices_are_counted_and_stall_nothing(depot, tmp_path, monkeypatch):
     (site_id,) = add_sites(depot, "a")
     good = as_batch(calm(NOON_S - 300, NOON_S))
-    bad = [b"", b"\xff\x00", b"[" * 5000, good[:-4], json.dumps([READING, {}]), b"bug"]
+    bad = [b"", b"\xff\x00", b"[" * 5000, good[:-4], json.dumps([1, {}]), b"bug"]
     read_json = intake.json_rows
     monkeypatch.setattr(
         intake, "json_rows", lambda *given: 1 / 0 if given[1] == b"bug" else read_json(*given)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sqlalchemy as sa
 
 from tests.host.monitor.rig import (
     BY,
@@ -13,9 +14,13 @@ from tests.host.monitor.rig import (
     stored_times,
     trained_model,
 )
+from wirewatch.alarms import Alarm
 from wirewatch.errors import InputError
+from wirewatch.monitor import alarm_log, packing
 from wirewatch.monitor.records import NotFoundError
+from wirewatch.monitor.schema import alarms
 from wirewatch.monitor.service import Monitor
+from wirewatch.training import train
 
 
 @pytest.fixture
@@ -136,6 +141,88 @@ def test_other_work_takes_no_baseline(depot, evaluator, site_id, run):
     depot.sites.start_work(site_id, NOON_S + HOUR_S, False, by=BY)
     run(3, 90)
     assert evaluator.view(site_id).state == "alarm"
+
+
+def test_a_break_that_outlasts_the_work_is_an_ordinary_break(depot, evaluator, site_id, run):
+    depot.sites.start_work(site_id, NOON_S + 2 * HOUR_S, False, by=BY)
+    run(1, 1500)
+    assert [alarm.during_work for alarm in depot.alarms.find() if alarm.kind == "break"] == [True]
+    run(2, 1500)
+    assert [alarm.during_work for alarm in depot.alarms.find() if alarm.kind == "break"] == [False]
+
+
+@pytest.mark.parametrize("dealt", ["closed", "shelved"])
+def test_an_aging_alarm_that_was_set_aside_hides_no_break_or_jam(
+    depot, evaluator, site_id, run, clock, dealt
+):
+    run(2, 90)
+    (aging,) = depot.alarms.find(open_only=True)
+    if dealt == "closed":
+        depot.alarms.close(aging.id, "new wire", by=BY)
+    else:
+        depot.alarms.shelve(aging.id, NOON_S + 30 * DAY_S, by=BY)
+    run(1, 1500)
+    with depot.database.writing() as connection:
+        jam = Alarm(
+            "a",
+            connection.scalar(sa.select(alarms.c.number).where(alarms.c.id == aging.id)),
+            "jam",
+            NOON_S,
+            None,
+            "",
+            False,
+        )
+        alarm_log.save(connection, site_id, jam, clock.now_s)
+    found = {
+        (alarm.kind, alarm.closed_s, alarm.shelved_until_s) for alarm in depot.alarms.find(open_only=True)
+    }
+    assert found == {("jam", None, None), ("break", None, None)}
+
+
+def test_one_reading_from_the_future_blinds_nothing(depot, evaluator, site_id, run, clock):
+    depot.sites.accept_creep(site_id, by=BY)  # nothing can be evaluated again from before a baseline
+    run(1)
+    glitch = calm(clock.now_s, clock.now_s + 30)
+    glitch["time_s"] += 5 * HOUR_S
+    for _ in range(2):
+        evaluator.preload({"a": glitch})
+    run(1)
+    assert evaluator.view(site_id).latest.time_s == clock.now_s - 30
+    run(5, 1500)
+    assert faults(depot) == ["break"]
+    stored = depot.history.readings(site_id, NOON_S + 2 * HOUR_S)
+    assert (
+        stored["displacement_mm"].tolist()
+        == broken(NOON_S + 2 * HOUR_S, clock.now_s)["displacement_mm"].tolist()
+    )
+
+
+@pytest.mark.parametrize("ahead_s", [8 * HOUR_S, 8 * HOUR_S + 7])
+def test_a_clock_that_is_put_right_loses_no_reading_and_raises_no_alarm(
+    depot, evaluator, site_id, run, clock, ahead_s
+):
+    for _ in range(2):
+        local = calm(clock.now_s, clock.now_s + 2 * HOUR_S)
+        local["time_s"] += ahead_s
+        clock.now_s += 2 * HOUR_S
+        evaluator.preload({"a": local})
+    assert evaluator.view(site_id).latest.time_s == local["time_s"][-1]
+    corrected_s = clock.now_s
+    run(0.1)
+    run(12)
+    assert evaluator.view(site_id).state == "healthy"
+    stored = packing.believed(depot.history.readings(site_id, corrected_s))
+    assert stored["displacement_mm"].tolist() == calm(corrected_s, clock.now_s)["displacement_mm"].tolist()
+    assert "break" not in faults(depot)
+
+
+def test_a_model_trained_elsewhere_keeps_the_baseline_and_the_alarm(depot, evaluator, site_id, run, clock):
+    run(72, 90)
+    crept = train({"a": calm(NOON_S + DAY_S, clock.now_s, 90)}, {"a": site("a")}).models
+    depot.shipments.ship(depot.models.add(crept, by=BY), by=BY)
+    run(30, 90)
+    view = evaluator.view(site_id)
+    assert (view.state, view.status.total_creep_mm) == ("alarm", pytest.approx(90, abs=15))
 
 
 def test_accepted_creep_clears_the_alarm_and_stays_in_the_total(depot, evaluator, site_id, run):
