@@ -186,6 +186,7 @@ def test_an_untrained_device_is_learning_but_watched(has_site):
     result = replay(readings, healthy_line().sites if has_site else None)
     assert result.statuses["w01"].learning
     assert [alarm.kind for alarm in result.alarms] == ["aging", "break"]
+    assert 40 < hours(result.alarms[0].cleared_s) < 44
 
 
 def test_forecasts_follow_from_the_creep_and_the_slope():

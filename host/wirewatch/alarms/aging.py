@@ -12,6 +12,8 @@ from wirewatch.alarms.view import FLOOR_MM, FLOOR_S, View
 SAME_EVENT_S = HOUR_S
 MARGINAL_S = HOUR_S  # how long a deviation of under twice the band must last
 REPAIRED_SHARE = 0.4  # of the fault's size, still left after a repair
+UNDONE_SHARE = 0.7  # of it, gone within RECENT_SLOTS
+RECENT_SLOTS = 6
 QUIET_S = 3 * HOUR_S  # longer than sun and cloud can hide a fault
 QUIET_AFTER_REPAIR_S = 1800
 SHARED_CREEP_FACTOR = 1.3  # creep that the neighbours share may be the season, so it must be larger
@@ -58,7 +60,7 @@ class Aging:
         self._raise(Fault("", onset_s, before_mm, size_mm, True, _against(has_neighbours)), now_s, ledger)
 
     def judge(self, view: View, history: History, ledger: Ledger, still_since_s: float) -> None:
-        self.recent_mm = [*self.recent_mm[-5:], view.deviation_mm]
+        self._remember(view)
         if self.faults:
             for fault in self.faults[::-1]:
                 if self._is_repaired(fault, view, still_since_s > ledger.standing[fault.cause].raised_s):
@@ -77,6 +79,19 @@ class Aging:
                 "", self.beyond_since_s, 0.0, view.deviation_mm, False, _against(view.has_neighbours)
             )
             self._raise(fault, view.now_s, ledger)
+
+    def judge_without_curve(self, view: View, ledger: Ledger) -> None:
+        """Any level may be the weather's doing, so only a sudden rise of the weights shows a repair."""
+        self._remember(view)
+        if self.faults and self._is_suddenly_undone(self.faults[-1]):
+            ledger.clear(self.faults.pop().cause, view.now_s)
+            self.recent_mm.clear()
+
+    def _remember(self, view: View) -> None:
+        self.recent_mm = [*self.recent_mm[1 - RECENT_SLOTS :], view.deviation_mm]
+
+    def _is_suddenly_undone(self, fault: Fault) -> bool:
+        return (self.recent_mm[0] - self.recent_mm[-1]) / fault.size_mm > UNDONE_SHARE
 
     def judge_day(self, view: View, history: History, creep_mm: float, ledger: Ledger) -> None:
         """Once an hour: has the deviation lasted, or has a standing fault grown?"""
@@ -146,7 +161,7 @@ class Aging:
             return False
         if fault.quiet_since_s is None:
             fault.quiet_since_s, fault.quiet_needed_s = view.time_s, QUIET_S
-        is_sudden = (self.recent_mm[0] - view.deviation_mm) / fault.size_mm > 0.7 and abs(left) < 0.2
+        is_sudden = self._is_suddenly_undone(fault) and abs(left) < REPAIRED_SHARE / 2
         if is_sudden and fault.is_step and view.time_s - fault.onset_s > SAME_EVENT_S:
             fault.quiet_needed_s = QUIET_AFTER_REPAIR_S
         # Weights that have not moved since before the alarm are not mended: the curve has come back to them.

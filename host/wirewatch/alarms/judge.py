@@ -135,6 +135,7 @@ class Judge:
             view = self._view(slot, now_s, setting, shared)
         self.view = view
         if not setting.slope_mm_per_k:
+            self.aging.judge_without_curve(view, ledger)
             return
         is_new_hour = self.history.add(view, self.reference.accepted_creep_mm)
         if self.sensors.doubt_k > STARTING_DOUBT_K:
