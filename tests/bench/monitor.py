@@ -148,9 +148,8 @@ def run(folder, database, count, rounds):
         enrolments = [depot.devices.enrol(name, by=BY) for name in names]
         monitor = stack.enter_context(MonitorProcess(folder))
         process = psutil.Process(monitor.process.pid)
-        port = int(monitor.output.partition("Broker: ")[2].split()[0].rpartition(":")[2])
         context = ssl.create_default_context(cadata=enrolments[0].ca_pem)
-        publishers = [Publisher(enrolment, port, context) for enrolment in enrolments]
+        publishers = [Publisher(enrolment, monitor.broker_port, context) for enrolment in enrolments]
         accounts = Accounts(folder)
         accounts.add_user(BY, "viewer")
         headers = {"Authorization": f"Bearer {accounts.create_token(BY, 'benchmark')}", "Connection": "close"}

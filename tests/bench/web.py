@@ -52,12 +52,12 @@ def time_drawing(page):
     show("a site's year, from click to drawn", spread(times_s[::2]))
 
 
-def time_breaks(page, enrolments, snapped):
+def time_breaks(page, port, enrolments, snapped):
     page.goto("/")
     context = ssl.create_default_context(cadata=enrolments[0].ca_pem)
     times_s = []
     for number, enrolment in enumerate(enrolments):
-        publisher = Publisher(enrolment, context)
+        publisher = Publisher(enrolment, port, context)
         page.wait_for_timeout(1500 + 500 * number / len(enrolments))  # at every phase of the page's polling
         start = time.perf_counter()
         publisher.publish(as_json(snapped).encode())
@@ -84,7 +84,12 @@ def main():
             page.request.get(Accounts(depot.data_dir).sign_in_path(BY))
             time_answers(page, psutil.Process(monitor.process.pid))
             time_drawing(page)
-            time_breaks(page, [depot.devices.enrol(name, by=BY) for name in names[:REPEATS]], snapped)
+            time_breaks(
+                page,
+                monitor.broker_port,
+                [depot.devices.enrol(name, by=BY) for name in names[:REPEATS]],
+                snapped,
+            )
 
 
 if __name__ == "__main__":

@@ -13,19 +13,20 @@ _SLACK_S = 600
 
 @dataclass(slots=True)
 class Clock:
-    """One sender's. Its methods take a delivery's sorted times, and the newest time evaluated before."""
+    """What is known of one sender's clock."""
 
-    doubted_s: int | None = None
+    first_ahead_s: int | None = None  # of the deliveries that have been ahead without a break
 
     def count_believed(self, times_s: list[int], latest_s: int, now_s: int) -> int:
-        """A leap into the future is believed once a second reading agrees with it."""
+        """How many of a delivery's sorted times to evaluate. A leap ahead needs a second reading to agree."""
         count = bisect_right(times_s, now_s + MAX_AHEAD_S)
-        if not count:
-            return 0
+        if not count or times_s[count - 1] <= now_s + _SLACK_S:
+            self.first_ahead_s = None
+            return count
         newest_s, before_s = times_s[count - 1], max(latest_s, times_s[count - 2] if count > 1 else 0)
-        leaps = 0 < before_s <= now_s + _SLACK_S and newest_s > max(now_s, before_s) + _SLACK_S
-        self.doubted_s = newest_s if leaps and self.doubted_s in (None, newest_s) else None
-        return count - (self.doubted_s is not None)
+        self.first_ahead_s = self.first_ahead_s or newest_s
+        leaps = 0 < before_s <= now_s + _SLACK_S and newest_s > before_s + _SLACK_S
+        return count - (leaps and newest_s == self.first_ahead_s)
 
 
 def first_corrected(times_s: list[int], latest_s: int, now_s: int) -> int | None:

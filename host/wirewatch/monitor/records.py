@@ -74,6 +74,11 @@ class SiteView:
     alarms: list[AlarmRecord]  # standing or not yet closed
 
 
+def is_overdue(record: SiteRecord, status: "Status | None", now_s: float) -> bool:
+    """Silent, even if an alarm or work gives the site another state."""
+    return status is None or record.heard_s is None or now_s - record.heard_s > status.silent_after_s
+
+
 @dataclass(frozen=True)
 class Event:
     """An entry of the audit trail. `by` is "monitor" for what no person did."""

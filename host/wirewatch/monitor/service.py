@@ -24,7 +24,7 @@ from wirewatch.monitor.intake import BAD, UNKNOWN
 from wirewatch.monitor.link import Link
 from wirewatch.monitor.notifier import Notifier
 from wirewatch.monitor.packing import UNFILTERED
-from wirewatch.monitor.records import AlarmRecord, Health, SiteRecord, SiteView, State
+from wirewatch.monitor.records import AlarmRecord, Health, SiteRecord, SiteView, State, is_overdue
 from wirewatch.monitor.settings import BrokerOptions, external_endpoint
 from wirewatch.monitor.worker import Worker
 
@@ -132,9 +132,9 @@ class Monitor:
             state = "work"
         elif standing - {"offline"} or any(alarm.urgent and alarm.cleared_s is None for alarm in alarms):
             state = "alarm"
-        elif standing or status is None or heard_s is None or now_s - heard_s > status.silent_after_s:
+        elif standing or is_overdue(record, status, now_s):
             state = "silent"
-        elif status.learning:
+        elif status and status.learning:
             state = "learning"
         return SiteView(record, state, latest, status, alarms)
 

@@ -181,7 +181,8 @@ class Sites:
     def _find(self, condition: sa.ColumnElement[bool]) -> list[SiteRecord]:
         now_s = self._database.now_s()
         with self._database.reading() as connection:
-            return [_record(row, now_s) for row in connection.execute(SITE_ROWS.where(condition)).mappings()]
+            rows = connection.execute(SITE_ROWS.where(condition)).mappings().all()
+        return [_record(row, now_s) for row in rows]
 
 
 def site_row(connection: sa.Connection, site_id: int) -> sa.Row:

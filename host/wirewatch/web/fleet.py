@@ -79,12 +79,6 @@ def _round_step(least: float) -> float:
     return next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= least)
 
 
-def is_overdue(view: SiteView, now_s: float) -> bool:
-    """Silent, even if an alarm or work gives the site another state."""
-    heard_s = view.record.heard_s
-    return view.status is None or heard_s is None or now_s - heard_s > view.status.silent_after_s
-
-
 def is_shelved(alarm: AlarmRecord, now_s: float) -> bool:
     return alarm.closed_s is None and (alarm.shelved_until_s or 0) > now_s
 

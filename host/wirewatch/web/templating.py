@@ -2,6 +2,7 @@
 
 import jinja2
 
+from wirewatch.monitor.records import is_overdue
 from wirewatch.web import fleet, wording
 
 environment = jinja2.Environment(
@@ -22,5 +23,7 @@ environment.filters.update(
     sentence=wording.sentence,
     version=wording.version,
 )
-environment.tests.update(overdue=fleet.is_overdue, shelved=fleet.is_shelved)
+environment.tests.update(
+    overdue=lambda view, now_s: is_overdue(view.record, view.status, now_s), shelved=fleet.is_shelved
+)
 environment.globals.update(STATE_NAMES=wording.STATE_NAMES)

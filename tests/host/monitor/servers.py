@@ -120,6 +120,7 @@ class MonitorProcess:
         eventually(lambda: "Dashboard: " in self.output or self.process.poll() is not None)
         assert "Dashboard: " in self.output, self.output
         self.url = self.output.partition("Dashboard: ")[2].split()[0]
+        self.broker_port = int(self.output.partition("Broker: ")[2].split()[0].rpartition(":")[2])
         return self
 
     def __exit__(self, *_):
