@@ -205,8 +205,14 @@ def test_forecasts_follow_from_the_creep_and_the_slope():
     assert status.topping_temperature_c == pytest.approx(now_c + (site.min_length_mm - now_mm) / slope, abs=2)
 
 
+def test_a_healthy_or_repaired_device_is_forecast_no_creep():
+    for readings in (watched(10), shifted(watched(10), 80, 170, 200)):
+        status = replay({"w01": readings}, healthy_line().sites, models()).statuses["w01"]
+        assert (status.creep_mm_per_month, status.days_to_travel_limit) == (0, None)
+
+
 def test_creep_that_has_just_begun_is_forecast_at_its_own_rate():
     readings = watched(10)
-    readings["displacement_mm"] += 25 * np.maximum(hours(readings["time_s"]) / 24 - 5, 0)
+    readings["displacement_mm"] += 25 * np.maximum(hours(readings["time_s"]) / 24 - 4, 0)
     status = replay({"w01": readings}, healthy_line().sites, models()).statuses["w01"]
     assert status.creep_mm_per_month == pytest.approx(750, rel=0.15)

@@ -66,7 +66,7 @@ class Aging:
                 if self._is_repaired(fault, view, still_since_s > ledger.standing[fault.cause].raised_s):
                     self.faults.remove(fault)
                     ledger.clear(fault.cause, view.now_s)
-                    history.forget_hours()
+                    history.forget_since(fault.onset_s if fault.is_step else 0)
         elif min(abs(view.deviation_mm), abs(view.lone_deviation_mm) * 2) <= view.band_mm:
             # Neighbours may excuse a deviation, but they cannot accuse a device that is on its curve.
             self.beyond_since_s = None

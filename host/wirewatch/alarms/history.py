@@ -1,8 +1,8 @@
 """A device's deviation by hour and by day, from which creep is judged and forecast."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
-from statistics import median
+from itertools import combinations, pairwise
+from statistics import median, pstdev
 from typing import NamedTuple
 
 from wirewatch.alarms.slots import DAY_S, HOUR_S
@@ -10,7 +10,10 @@ from wirewatch.alarms.view import FLOOR_MM, View
 
 KEPT_DAYS = 90
 FEWEST_HOURS = 16
+NIGHT_HOURS = 7
 FEWEST_DAYS = 5
+LEAST_CHANGE_MM = 5.0
+SCATTERS = 3
 MONTH_DAYS = 30
 RESTLESSNESS_KEPT_HOURLY = 0.995
 
@@ -38,9 +41,12 @@ def restlessness_mm(deviations_mm: list[float]) -> float:
 
 
 def _daily_creep_mm(days: list[tuple[int, float]]) -> float:
-    """The median of slopes between days a third of the record apart, which a step hardly moves."""
-    pairs = zip(days, days[max(1, len(days) // 3) :], strict=False)
-    return median([(late_mm - early_mm) / (late - early) for (early, early_mm), (late, late_mm) in pairs])
+    """The median slope between any two days, or zero if it does not stand out from their scatter."""
+    pairs = combinations(days, 2)
+    slope_mm = median([(late_mm - early_mm) / (late - early) for (early, early_mm), (late, late_mm) in pairs])
+    levels_mm = [level_mm - slope_mm * day for day, level_mm in days]
+    change_mm = abs(slope_mm) * (days[-1][0] - days[0][0])
+    return slope_mm if change_mm > max(LEAST_CHANGE_MM, SCATTERS * pstdev(levels_mm)) else 0.0
 
 
 @dataclass
@@ -58,6 +64,12 @@ class History:
     @property
     def usual_mm(self) -> float:
         return median([hour.deviation_mm for hour in self.hours]) if self.hours else 0.0
+
+    @property
+    def night_mm(self) -> float:
+        """The deviation in the coolest hours. Neighbours are left out, since a new line creeps together."""
+        coolest = sorted(self.hours, key=lambda hour: hour.line_mm)[:NIGHT_HOURS]
+        return median([hour.lone_deviation_mm for hour in coolest] or [0.0])
 
     def add(self, view: View, accepted_creep_mm: float) -> bool:
         """Return whether the view began a new hour."""
@@ -88,10 +100,15 @@ class History:
         self.hours.clear()
         self.open_hour.clear()
 
+    def forget_since(self, time_s: float) -> None:
+        """A fault that has been repaired says nothing of the creep to come."""
+        self.forget_hours()
+        self.days = [day for day in self.days if day[0] < time_s // DAY_S]
+        if len(self.days) < FEWEST_DAYS:
+            self.creep_mm_per_month = None
+
     def _close_day(self, accepted_creep_mm: float) -> None:
-        # Without the neighbours, since a whole new line creeps together.
-        lone_mm = [hour.lone_deviation_mm for hour in self.hours]
-        creep_mm = accepted_creep_mm + median(lone_mm)
+        creep_mm = accepted_creep_mm + self.night_mm
         self.days = [*self.days[1 - KEPT_DAYS :], (int(self.hours[-1].time_s // DAY_S), round(creep_mm, 1))]
         if len(self.days) >= FEWEST_DAYS:
             long_mm, recent_mm = _daily_creep_mm(self.days), _daily_creep_mm(self.days[-FEWEST_DAYS:])

@@ -94,23 +94,21 @@ class Judge:
         onset_slot = int(onset_s // SLOT_S)
         before = neighbours.around(setting.key, onset_slot - 1)
         after = neighbours.around(setting.key, min(onset_slot + 2, now_s // SLOT_S - 2))
-        scale_mm_per_k = setting.slope_mm_per_k * setting.limits.neighbour_gain
-        shared_mm = (
-            max(0.0, after.deviation_k - before.deviation_k) * scale_mm_per_k if before and after else 0.0
-        )
-        doubt_mm = self.sensors.doubt_k * setting.slope_mm_per_k / 2
-        limit_mm = setting.limits.step_mm[_day_part(onset_s)] + self._season_mm(
-            setting, bool(before and after)
-        )
+        shared_k = after.deviation_k - before.deviation_k if before and after else None
+        if at_least_mm > self._step_limit_mm(onset_s, shared_k, setting) and size_mm >= FLOOR_MM:
+            self.reference.levelling = None
+            self.aging.judge_step(now_s, onset_s, size_mm, shared_k is not None, self.history, self.ledger)
+
+    def _step_limit_mm(self, onset_s: float, shared_k: float | None, setting: Setting) -> float:
+        """`shared_k` is how far the neighbours rose at the same time, if there are any."""
+        limits, slope = setting.limits, setting.slope_mm_per_k
+        limit_mm = limits.step_mm[_day_part(onset_s)] + self._season_mm(setting, shared_k is not None)
         # The limit already allows for the usual bursts of sun, so only a larger shared rise lifts it.
+        shared_mm = (shared_k or 0.0) * slope * limits.neighbour_gain
         limit_mm = max(limit_mm, limit_mm / 2 + (1 + SHARED_DOUBT) * shared_mm)
         wind_mm = self.view.wind_mm if self.view else 0.0
-        doubt_mm += (
-            max(0.0, wind_mm - GALE_MM) / 2 if setting.is_trained else wind_mm * setting.limits.band_per_wind
-        )
-        if at_least_mm > limit_mm + doubt_mm and size_mm >= FLOOR_MM:
-            self.reference.levelling = None
-            self.aging.judge_step(now_s, onset_s, size_mm, bool(before and after), self.history, self.ledger)
+        lean_mm = max(0.0, wind_mm - GALE_MM) / 2 if setting.is_trained else wind_mm * limits.band_per_wind
+        return limit_mm + lean_mm + self.sensors.doubt_k * slope / 2
 
     def _season_mm(self, setting: Setting, has_neighbours: bool) -> float:
         """What a limit gains in a season sunnier than the training, which makes the deviation restless."""

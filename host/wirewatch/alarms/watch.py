@@ -222,8 +222,7 @@ class Watch:
         judge = self._state.judge
         if not self._setting.is_trained:
             return None
-        recent_mm = [hour.lone_deviation_mm for hour in judge.history.hours]
-        return judge.reference.accepted_creep_mm + median(recent_mm or [0.0])
+        return judge.reference.accepted_creep_mm + judge.history.night_mm
 
     def status(self) -> Status:
         judge, setting = self._state.judge, self._setting
