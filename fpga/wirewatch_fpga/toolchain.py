@@ -1,7 +1,9 @@
 """Runs the YoWASP builds of Yosys, nextpnr and IceStorm."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from importlib import resources
 from pathlib import Path
 
@@ -21,13 +23,16 @@ def run_tool(tool: str, folder: Path, *arguments: str) -> str:
     """Run the tool in `folder`, and return what it printed. Paths must be relative to that folder."""
     package, function = _ENTRY_POINTS[tool]
     program = f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))"
-    result = subprocess.run(
-        [sys.executable, "-c", program, *arguments],
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
+    # An interrupted tool does not remove its own temporary folder.
+    with tempfile.TemporaryDirectory() as scratch:
+        result = subprocess.run(
+            [sys.executable, "-c", program, *arguments],
+            cwd=folder,
+            env=os.environ | {"TMPDIR": scratch},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
     if result.returncode:
         raise GatewareError(f"{tool} failed:\n{result.stdout[-2000:]}")
     return result.stdout
