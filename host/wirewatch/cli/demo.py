@@ -26,7 +26,7 @@ def command(check: bool, port: int) -> None:
     from wirewatch_sim.deployment import Deployment
 
     logging.getLogger("wirewatch.monitor").setLevel(logging.ERROR)  # the story tells of the alarms
-    for ending in (signal.SIGTERM, signal.SIGHUP):
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="wirewatch-demo-") as folder,
