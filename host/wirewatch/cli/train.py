@@ -52,11 +52,13 @@ def command(
     previous = load_models(output) if any(output.glob("[!.]*.json")) and not new_baseline else {}
     training = train(readings, sites, previous, method)
     save_models(training.models, output)
+    yardstick = "no change" if method == "paper" else "line"
     for model in training.models.values():
         summary = model.summary
         click.echo(_describe(model))
         click.echo(
-            f"  RMS error, mm: line {summary.line_error_mm:.2f}, network {summary.unpruned_error_mm:.2f}, "
+            f"  RMS error, mm: {yardstick} {summary.line_error_mm:.2f}, "
+            f"network {summary.unpruned_error_mm:.2f}, "
             f"pruned to {summary.rules} rules {summary.pruned_error_mm:.2f}, "
             f"quantised {summary.quantised_error_mm:.2f}"
         )
