@@ -40,13 +40,15 @@ def restlessness_mm(deviations_mm: list[float]) -> float:
     return changes_mm[len(changes_mm) * 3 // 4]
 
 
-def _daily_creep_mm(days: list[tuple[int, float]]) -> float:
+def _daily_creep_mm(days: list[tuple[int, float]], weather_mm: float) -> float:
     """The median slope between any two days, or zero if it does not stand out from their scatter."""
     pairs = combinations(days, 2)
     slope_mm = median([(late_mm - early_mm) / (late - early) for (early, early_mm), (late, late_mm) in pairs])
     levels_mm = [level_mm - slope_mm * day for day, level_mm in days]
     change_mm = abs(slope_mm) * (days[-1][0] - days[0][0])
-    return slope_mm if change_mm > max(LEAST_CHANGE_MM, SCATTERS * pstdev(levels_mm)) else 0.0
+    return (
+        slope_mm if change_mm > max(LEAST_CHANGE_MM, SCATTERS * max(weather_mm, pstdev(levels_mm))) else 0.0
+    )
 
 
 @dataclass
@@ -111,6 +113,7 @@ class History:
         creep_mm = accepted_creep_mm + self.night_mm
         self.days = [*self.days[1 - KEPT_DAYS :], (int(self.hours[-1].time_s // DAY_S), round(creep_mm, 1))]
         if len(self.days) >= FEWEST_DAYS:
-            long_mm, recent_mm = _daily_creep_mm(self.days), _daily_creep_mm(self.days[-FEWEST_DAYS:])
-            is_quickening = (recent_mm - long_mm) * FEWEST_DAYS > FLOOR_MM + self.restlessness_mm
+            long_mm = _daily_creep_mm(self.days, self.restlessness_mm)
+            recent_mm = _daily_creep_mm(self.days[-FEWEST_DAYS:], self.restlessness_mm)
+            is_quickening = recent_mm > max(long_mm, FLOOR_MM / FEWEST_DAYS)
             self.creep_mm_per_month = (recent_mm if is_quickening else long_mm) * MONTH_DAYS
