@@ -24,10 +24,10 @@ import sqlalchemy as sa
 from tests.host.monitor.rig import BY, DAY_S, as_batch, as_json
 from tests.host.monitor.servers import MonitorProcess, Postgres, eventually
 from wirewatch.monitor import schema
-from wirewatch.monitor.assessor import JOURNAL_READINGS
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.packing import PACKED_BYTES
 from wirewatch.monitor.service import Monitor
+from wirewatch.monitor.watch import JOURNAL_READINGS
 from wirewatch.sites import Site
 from wirewatch.training import train
 from wirewatch.web.accounts import Accounts

@@ -26,6 +26,7 @@ _OUTLASTING = (
     .where(alarms.c.open == sa.true(), alarms.c.during_work, alarms.c.cleared_s.is_(None), ~sites.c.working)
     .where(sa.func.coalesce(sites.c.baseline_due_s, 0) < sa.bindparam("now") - BASELINE_PATIENCE_S)
 )
+_EXPLAINED = "other readings explain it"
 _UNATTENDED = "The work window expired and this level became the baseline. Confirm that the crew moved them."
 _UNTOLD = dict.fromkeys(("notified_s", "escalated_s", "acknowledged_s", "acknowledged_by", "shelved_until_s"))
 _REOPENED = {**_UNTOLD, **dict.fromkeys(("closed_s", "closed_by", "cause")), "open": True}
@@ -75,7 +76,18 @@ def reconcile(connection: sa.Connection, site_id: int, kept: int, found: Iterabl
         save(connection, site_id, alarm, now_s)
     for row in unmatched:
         if row.cleared_s is None:
-            _clear(connection, row, max(now_s, row.raised_s), now_s, "readings that came late explain it")
+            _clear(connection, row, max(now_s, row.raised_s), now_s, _EXPLAINED)
+        is_unseen = row.notified_s is None and row.acknowledged_s is None and row.closed_s is None
+        if is_unseen and not row.urgent and row.kind != "offline" and not row.during_work:
+            amend(
+                connection,
+                row.id,
+                now_s,
+                MONITOR,
+                "closed",
+                _EXPLAINED,
+                **closing(now_s, MONITOR, _EXPLAINED),
+            )
 
 
 def release_from_work(connection: sa.Connection, now_s: int) -> int:

@@ -8,16 +8,18 @@ import math
 import threading
 import time
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from collections import Counter
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from wirewatch.alarms import Alarm, Assessment, Engine, Status
+from wirewatch.alarms.neighbours import FEWEST
 from wirewatch.monitor import alarm_log, audit, checkpoints, history, packing
 from wirewatch.monitor.audit import MONITOR
-from wirewatch.monitor.clocks import MAX_AHEAD_S, Clock, first_corrected
+from wirewatch.monitor.clocks import MAX_AHEAD_S, first_corrected
+from wirewatch.monitor.company import Company, heeds_neighbours, neighbours_of
 from wirewatch.monitor.database import change
 from wirewatch.monitor.history import DAY_S, HOUR_S
 from wirewatch.monitor.models import load_model
@@ -26,44 +28,16 @@ from wirewatch.monitor.policy import read_policy
 from wirewatch.monitor.records import Latest
 from wirewatch.monitor.schema import blocks, journal, sites
 from wirewatch.monitor.sites import SITE_ROWS
+from wirewatch.monitor.watch import Watch
 from wirewatch.readings import blank_readings
 from wirewatch.sites import Site
-
-# A site's journal is merged when it reaches any of these.
-JOURNAL_READINGS = 480
-_JOURNAL_ENTRIES = 120
-_JOURNAL_AGE_S = HOUR_S
-
-# Late readings come in runs, so evaluating them waits for a pause. These are real seconds.
-_LATE_PAUSE_S = 1.0
-_LATE_PATIENCE_S = 10.0
 
 # After the monitor's own absence, every device gets the time for one upload.
 _START_GRACE_S = 360
 _HEARD_PRECISION_S = 60
 _BACKLOG_S = 600
-_NEVER_FED = Latest(0, None, None)
+_ONSET_S = 6 * HOUR_S  # how long before an alarm its evidence may have begun
 _SET_HEARD = sites.update().where(sites.c.id == sa.bindparam("site"))
-
-
-@dataclass(slots=True)
-class Watch:
-    """What is held in memory about one site."""
-
-    id: int
-    key: str
-    row: sa.Row
-    baseline_due_s: int | None = None
-    latest: Latest = _NEVER_FED
-    alarm_number: int = 0
-    heard_s: int | None = None
-    saved_heard: tuple[int, int | None] = (0, None)  # the time and parameter version last written
-    journal_entries: int = 0
-    journal_readings: int = 0
-    journal_since_s: int = 0
-    late_since: float | None = None
-    late_last: float = 0.0
-    clock: Clock = field(default_factory=Clock)
 
 
 class Assessor:
@@ -161,9 +135,9 @@ class Assessor:
                     heard.append({"site": site_id, "heard_s": now_s, "device_version": version})
             for late, begin, stop in ((True, start, first), (False, first, end)):
                 if begin < stop:
-                    _note_entry(watch, stop - begin, late, now_s)
+                    watch.note_entry(stop - begin, late, now_s)
                     parts.append((site_id, late, begin * PACKED_BYTES, stop * PACKED_BYTES))
-        self._advance_in_step(connection, backlogs, now_s)
+        self._take_backlogs(connection, backlogs, now_s)
         _fill(stored, results)
         data = packing.pack(stored)
         entries = [
@@ -199,11 +173,9 @@ class Assessor:
         late, full = [], []
         for watch in self._watches.values():
             if watch.late_since is not None:
-                if hurry or started >= min(
-                    watch.late_last + _LATE_PAUSE_S, watch.late_since + _LATE_PATIENCE_S
-                ):
+                if hurry or started >= watch.late_due_at:
                     late.append(watch)
-            elif watch.journal_entries and _journal_is_full(watch, now_s):
+            elif watch.journal_is_full(now_s):
                 full.append(watch)
         full.sort(key=lambda watch: -watch.journal_readings)
         for watch in late + full:
@@ -225,7 +197,7 @@ class Assessor:
         with self._engine_lock:
             self._watches[row.id] = watch
         for entry in entries:
-            _note_entry(watch, len(entry.readings) // PACKED_BYTES, entry.late, now_s)
+            watch.note_entry(len(entry.readings) // PACKED_BYTES, entry.late, now_s)
         stored = packing.believed(packing.unpack(b"".join(entry.readings for entry in entries)))
         newest_before_s = np.maximum.accumulate(np.append(watch.latest.time_s, stored["time_s"]))[:-1]
         return watch, packing.to_readings(stored[stored["time_s"] > newest_before_s])
@@ -254,14 +226,34 @@ class Assessor:
             readings, results = readings[cut:], results[:, cut:]
         self._save_alarms(connection, watch, self._feed(watch, readings, results), now_s)
 
-    def _advance_in_step(
+    def _take_backlogs(
         self, connection: sa.Connection, runs: list[tuple[Watch, np.ndarray, np.ndarray]], now_s: int
     ) -> None:
+        """An alarm in a backlog that came without its neighbours' is judged again before anyone is told."""
+        known = {watch.id: watch.alarm_number for watch, _, _ in runs}
+        on_line = Counter(watch.row.description["line"] for watch, _, _ in runs)
+        for watch, alarms in self._advance_in_step(connection, runs, now_s):
+            raised_s = [
+                alarm.raised_s
+                for alarm in alarms
+                if alarm.number > known[watch.id] and heeds_neighbours(alarm)
+            ]
+            if raised_s and on_line[watch.row.description["line"]] <= FEWEST and self._neighbours(watch):
+                watch.judged_alone_s = watch.judged_alone_s or min(raised_s)
+                watch.note_late()
+
+    def _neighbours(self, watch: Watch) -> list[sa.Row]:
+        return neighbours_of(watch.row, (other.row for other in self._watches.values()))
+
+    def _advance_in_step(
+        self, connection: sa.Connection, runs: list[tuple[Watch, np.ndarray, np.ndarray]], now_s: int
+    ) -> list[tuple[Watch, list[Alarm]]]:
         """Backlogs that arrive together keep in step, so that neighbours can help each other."""
         with self._engine_lock:
             found = self._engine.feed_together({watch.key: readings for watch, readings, _ in runs}, now_s)
         for watch, readings, results in runs:
             self._save_alarms(connection, watch, _note(watch, readings, found[watch.key], results), now_s)
+        return [(watch, found[watch.key].alarms) for watch, _, _ in runs]
 
     def _feed(self, watch: Watch, readings: np.ndarray, results: np.ndarray) -> list[Alarm]:
         if not len(readings):
@@ -297,6 +289,8 @@ class Assessor:
 
     def _merge(self, connection: sa.Connection, watch: Watch, now_s: int) -> None:
         late_s = history.merge_journal(connection, watch.id)
+        if alone_s := watch.judged_alone_s:
+            late_s, watch.judged_alone_s = sorted([*late_s, alone_s - _ONSET_S, alone_s]), None
         if late_s and (
             saved := checkpoints.go_back(connection, watch.id, late_s, self.policy.keep_from_s(now_s))
         ):
@@ -322,10 +316,28 @@ class Assessor:
     def _evaluate_again(
         self, connection: sa.Connection, watch: Watch, saved: sa.Row, late_s: int, now_s: int
     ) -> None:
-        """Feed the engine, from an earlier state, all that has been stored since."""
-        self._restore(watch, saved)
+        """Neighbours are costly to bring in, so that is done only if there is an alarm to judge."""
+        had_alarms = watch.alarm_number > saved.alarm_number or self._engine.alarms(watch.key)
         watch.heard_s = now_s
         change(connection, sites, watch.id, heard_s=now_s)
+        found = self._feed_stored(connection, watch, saved, late_s, None, now_s)
+        if (had_alarms or any(map(heeds_neighbours, found))) and (neighbours := self._neighbours(watch)):
+            company = Company(connection, watch.row, saved, neighbours)
+            found = self._feed_stored(connection, watch, saved, late_s, company, now_s)
+        alarm_log.reconcile(connection, watch.id, saved.alarm_number, found, now_s)
+        self.changes += 1
+
+    def _feed_stored(
+        self,
+        connection: sa.Connection,
+        watch: Watch,
+        saved: sa.Row,
+        late_s: int,
+        company: Company | None,
+        now_s: int,
+    ) -> list[Alarm]:
+        """Feed the engine, from an earlier state, all that has been stored since. Return the alarms."""
+        self._restore(watch, saved)
         since = sa.select(blocks.c.time_s).where(
             blocks.c.site_id == watch.id, blocks.c.time_s > saved.time_s - HOUR_S
         )
@@ -336,19 +348,22 @@ class Assessor:
             )
             in_turn = (stored["time_s"] > saved.time_s) & (stored["flags"] & CLOCK_AHEAD == 0)
             evaluated = stored[in_turn]
-            results = _room(evaluated)
-            found |= {
-                alarm.number: alarm for alarm in self._feed(watch, packing.to_readings(evaluated), results)
-            }
+            readings, results = packing.to_readings(evaluated), _room(evaluated)
+            if company and len(readings):
+                assessment, state = company.feed(readings, now_s)
+                alarms = _note(watch, readings, assessment, results)
+                with self._engine_lock:
+                    self._engine.restore(watch.key, state)
+            else:
+                alarms = self._feed(watch, readings, results)
+            found |= {alarm.number: alarm for alarm in alarms}
             _fill(evaluated, results)
             stored[in_turn] = evaluated
             if len(changed := stored[stored["time_s"] >= late_s // HOUR_S * HOUR_S]):
                 history.write_hours(connection, watch.id, changed)
             watch.alarm_number = max([watch.alarm_number, *found])
             self._checkpoint(connection, watch)
-        found |= {alarm.number: alarm for alarm in self._engine.alarms(watch.key)}
-        alarm_log.reconcile(connection, watch.id, saved.alarm_number, found.values(), now_s)
-        self.changes += 1
+        return list((found | {alarm.number: alarm for alarm in self._engine.alarms(watch.key)}).values())
 
     def _restore(self, watch: Watch, saved: sa.Row) -> None:
         watch.latest, watch.alarm_number, state = checkpoints.contents(saved)
@@ -378,24 +393,6 @@ def _note(watch: Watch, readings: np.ndarray, assessment: Assessment, results: n
     time_s, temperature_c, _, displacement_mm, *_ = readings[-1].item()
     watch.latest = Latest(time_s, _known(temperature_c), _known(displacement_mm))
     return assessment.alarms
-
-
-def _note_entry(watch: Watch, count: int, late: bool, now_s: int) -> None:
-    if not watch.journal_entries:
-        watch.journal_since_s = now_s
-    watch.journal_entries += 1
-    watch.journal_readings += count
-    if late:
-        watch.late_last = time.monotonic()
-        watch.late_since = watch.late_since or watch.late_last
-
-
-def _journal_is_full(watch: Watch, now_s: int) -> bool:
-    return (
-        watch.journal_readings >= JOURNAL_READINGS
-        or watch.journal_entries >= _JOURNAL_ENTRIES
-        or now_s - watch.journal_since_s >= _JOURNAL_AGE_S
-    )
 
 
 def _fill(stored: np.ndarray, results: np.ndarray) -> None:

@@ -33,6 +33,10 @@ def newest(connection: sa.Connection, site_id: int) -> sa.Row | None:
     return connection.execute(_NEWEST, {"site": site_id}).first()
 
 
+def newest_until(connection: sa.Connection, site_id: int, time_s: int) -> sa.Row | None:
+    return connection.execute(_NEWEST.where(checkpoints.c.time_s <= time_s), {"site": site_id}).first()
+
+
 def go_back(connection: sa.Connection, site_id: int, late_s: list[int], oldest_s: int) -> sa.Row | None:
     """Return the state from which most of these sorted times can be evaluated, and forget later states."""
     days = sa.select(checkpoints.c.day, checkpoints.c.time_s).where(_OF_SITE).order_by(checkpoints.c.day)

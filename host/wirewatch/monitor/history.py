@@ -61,9 +61,7 @@ class History:
     def readings(self, site_id: int, start_s: int = 0, end_s: int = END_OF_TIME_S) -> np.ndarray:
         """The STORED readings from `start_s` up to but excluding `end_s`, in time order."""
         with self._database.reading() as connection:
-            # The journal first: what is merged between the two queries is then seen twice, not missed.
-            recent = _journal(connection, site_id)
-            return _with_merged(connection, site_id, recent, start_s, end_s)
+            return read(connection, site_id, start_s, end_s)
 
     def span(self, site_id: int) -> tuple[int, int] | None:
         """Whole hours that enclose all of a site's readings."""
@@ -115,6 +113,11 @@ class History:
             return [Reject(*row) for row in rows]
 
 
+def read(connection: sa.Connection, site_id: int, start_s: int, end_s: int) -> np.ndarray:
+    # The journal first: what is merged between the two queries is then seen twice, not missed.
+    return _with_merged(connection, site_id, _journal(connection, site_id), start_s, end_s)
+
+
 def merge_journal(connection: sa.Connection, site_id: int) -> list[int]:
     """Move a site's journal into its blocks. Return the times of the late readings that were not repeats."""
     entries = connection.execute(_JOURNAL, {"site": site_id}).all()
@@ -164,7 +167,7 @@ def read_hours(connection: sa.Connection, site_id: int, start_s: int, end_s: int
 def holds(connection: sa.Connection, site_id: int, reading: np.ndarray) -> bool:
     """Whether one STORED reading is a repeat, in its values as well as its time."""
     time_s = int(reading["time_s"][0])
-    held = _with_merged(connection, site_id, _journal(connection, site_id), time_s, time_s + 1)
+    held = read(connection, site_id, time_s, time_s + 1)
     return all(
         np.array_equal(held[name], reading[name], equal_nan=True)
         for name in ("temperature_c", "displacement_mm")

@@ -11,13 +11,14 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from wirewatch.errors import InputError
 from wirewatch.monitor import audit
-from wirewatch.monitor.assessor import Assessor, Watch
+from wirewatch.monitor.assessor import Assessor
 from wirewatch.monitor.clocks import MAX_AHEAD_S
 from wirewatch.monitor.courier import Courier, Outgoing
 from wirewatch.monitor.database import reason, upsert
 from wirewatch.monitor.link import Arrival
 from wirewatch.monitor.messages import Row, batch_rows, json_rows
 from wirewatch.monitor.schema import rejects
+from wirewatch.monitor.watch import Watch
 from wirewatch.readings import READING
 from wirewatch_core import batch, health, replies
 from wirewatch_core.errors import FormatError

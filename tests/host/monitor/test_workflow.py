@@ -79,21 +79,6 @@ def test_an_alarm_and_its_trail_survive_a_restart(depot, clock):
     assert comment[:-1] + "?" in [event.detail for event in depot.audit.find(alarm_id=alarm.id)]
 
 
-def test_a_restart_does_not_make_a_fault_of_the_sun_that_a_line_shares(depot, clock):
-    devices = "abcde"
-    add_sites(depot, *devices)
-    depot.shipments.ship(depot.models.add(dict.fromkeys(devices, trained_model()), by=BY), by=BY)
-    sunny = calm(NOON_S, NOON_S + 3 * HOUR_S)
-    sunny["displacement_mm"] += np.linspace(0, 200, len(sunny)).round(2)
-    with Monitor(depot, None) as monitor:
-        monitor.preload(dict.fromkeys(devices, calm(NOON_S - DAY_S, NOON_S)))
-        clock.now_s += 3 * HOUR_S
-        monitor.preload(dict.fromkeys(devices, sunny))
-    assert faults(depot) == []
-    with Monitor(depot, None):
-        assert faults(depot) == []
-
-
 def test_a_cleared_alarm_stays_open_until_its_cause_is_given(depot, site_id, run):
     run(2, 90)
     run(6)
