@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from tqdm import tqdm
 
 from wirewatch.alarms import Alarm, Assessment, Status
 from wirewatch.alarms.engine import Engine
@@ -70,10 +71,18 @@ def replay(
     engine = Engine()
     for device in readings:
         engine.configure(device, (sites or {}).get(device), (models or {}).get(device))
-    curves = engine.feed_together(readings)
+    ends_s = [int(log["time_s"][end]) for log in readings.values() if len(log) for end in (0, -1)] or [0]
+    first_s, last_s = min(ends_s), max(ends_s)
+    with tqdm(
+        desc="Replaying",
+        total=last_s - first_s,
+        bar_format="{l_bar}{bar}| [{elapsed}<{remaining}]",
+        disable=None,
+        delay=2,
+        leave=False,
+    ) as bar:
+        curves = engine.feed_together(readings, reached=lambda time_s: bar.update(time_s - first_s - bar.n))
     alarms = [alarm for assessment in curves.values() for alarm in assessment.alarms]
-    alarms += engine.check_silence(
-        max((int(log["time_s"][-1]) for log in readings.values() if len(log)), default=0)
-    )
+    alarms += engine.check_silence(last_s)
     alarms.sort(key=lambda alarm: (alarm.raised_s, alarm.device, alarm.number))
     return Replay(readings, curves, alarms, {device: engine.status(device) for device in readings})

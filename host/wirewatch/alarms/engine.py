@@ -1,8 +1,7 @@
 """The alarm engine. It only looks backwards, and takes each device's readings in order."""
 
 import heapq
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -44,16 +43,24 @@ class Engine:
         return self.feed_together({key: readings}, heard_s)[key]
 
     def feed_together(
-        self, readings: Mapping[str, np.ndarray], heard_s: float | None = None
+        self,
+        readings: Mapping[str, np.ndarray],
+        heard_s: float | None = None,
+        reached: Callable[[int], object] | None = None,
     ) -> dict[str, Assessment]:
-        """Feed several devices' logs in step, as if each reading had arrived when it was taken."""
+        """Feed several devices' logs in step, as if each reading had arrived when it was taken.
+
+        `reached` is told each time that the logs have got to.
+        """
         results = {}
         decisions = []
         for key, own in readings.items():
             filtered_mm, expected_mm, band_mm = np.full((3, len(own)), np.nan)
             results[key] = Assessment(filtered_mm, expected_mm, band_mm, [])
             decisions.append(self._watches[key].feed(own, heard_s, results[key]))
-        deque(heapq.merge(*decisions), maxlen=0)
+        for time_s in heapq.merge(*decisions):
+            if reached:
+                reached(time_s)
         return results
 
     def feed_urgent(self, key: str, readings: np.ndarray) -> list[Alarm]:

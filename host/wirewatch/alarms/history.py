@@ -40,7 +40,7 @@ def restlessness_mm(deviations_mm: list[float]) -> float:
     return changes_mm[len(changes_mm) * 3 // 4]
 
 
-def _daily_creep_mm(days: list[tuple[int, float]], weather_mm: float) -> float:
+def _daily_creep_mm(days: list[tuple[float, float]], weather_mm: float) -> float:
     """The median slope between any two days, or zero if it does not stand out from their scatter."""
     pairs = combinations(days, 2)
     slope_mm = median([(late_mm - early_mm) / (late - early) for (early, early_mm), (late, late_mm) in pairs])
@@ -54,7 +54,7 @@ def _daily_creep_mm(days: list[tuple[int, float]], weather_mm: float) -> float:
 @dataclass
 class History:
     hours: list[Hour] = field(default_factory=list)  # the last day's
-    days: list[tuple[int, float]] = field(default_factory=list)  # day number and total creep
+    days: list[tuple[float, float]] = field(default_factory=list)  # Unix time in days, and total creep
     creep_mm_per_month: float | None = None
     open_hour: list[Hour] = field(default_factory=list)
     restlessness_mm: float = 0.0  # the worst of recent days, fading
@@ -70,8 +70,10 @@ class History:
     @property
     def night_mm(self) -> float:
         """The deviation in the coolest hours. Neighbours are left out, since a new line creeps together."""
-        coolest = sorted(self.hours, key=lambda hour: hour.line_mm)[:NIGHT_HOURS]
-        return median([hour.lone_deviation_mm for hour in coolest] or [0.0])
+        return median([hour.lone_deviation_mm for hour in self._night()] or [0.0])
+
+    def _night(self) -> list[Hour]:
+        return sorted(self.hours, key=lambda hour: hour.line_mm)[:NIGHT_HOURS]
 
     def add(self, view: View, accepted_creep_mm: float) -> bool:
         """Return whether the view began a new hour."""
@@ -105,13 +107,14 @@ class History:
     def forget_since(self, time_s: float) -> None:
         """A fault that has been repaired says nothing of the creep to come."""
         self.forget_hours()
-        self.days = [day for day in self.days if day[0] < time_s // DAY_S]
+        self.days = [day for day in self.days if day[0] < time_s / DAY_S]
         if len(self.days) < FEWEST_DAYS:
             self.creep_mm_per_month = None
 
     def _close_day(self, accepted_creep_mm: float) -> None:
+        day = median([hour.time_s for hour in self._night()]) / DAY_S
         creep_mm = accepted_creep_mm + self.night_mm
-        self.days = [*self.days[1 - KEPT_DAYS :], (int(self.hours[-1].time_s // DAY_S), round(creep_mm, 1))]
+        self.days = [*self.days[1 - KEPT_DAYS :], (round(day, 3), round(creep_mm, 1))]
         if len(self.days) >= FEWEST_DAYS:
             long_mm = _daily_creep_mm(self.days, self.restlessness_mm)
             recent_mm = _daily_creep_mm(self.days[-FEWEST_DAYS:], self.restlessness_mm)

@@ -16,6 +16,7 @@ FREE_SHARE = 0.6
 FREE_STROKES = 2
 STILL_MM = 8.0  # what filtered readings of motionless weights wander by, in calm air
 LEAST_JAM_S = 2 * HOUR_S  # at the limit; a larger shortfall is believed sooner
+LEAST_LONE_JAM_S = 5 * HOUR_S  # a rising breeze can cool the wire for as long as the morning warms the air
 STORM_S = 36 * HOUR_S  # wind can hide stillness for this long, while the deviation already shows
 FREE_S = HOUR_S
 REVERSAL_HOURS = 6
@@ -80,13 +81,14 @@ class Movement:
 
     def judge(self, view: View, jam_mm: float, aging: Aging, ledger: Ledger) -> None:
         still = self.stillness = self.stillness.after(view)
+        least_s = LEAST_JAM_S if view.has_neighbours else LEAST_LONE_JAM_S
         if CAUSE in ledger:
             self._judge_release(view, ledger)
         elif still.since_s == view.time_s:
             self.before_mm = view.deviation_mm
         elif (
             still.due_mm - still.made_mm > max(jam_mm + view.wind_mm, JAMMED_SHARE * still.due_mm)
-            and (view.time_s - still.since_s) * still.due_mm / jam_mm >= LEAST_JAM_S
+            and (view.time_s - still.since_s) * still.due_mm / jam_mm >= least_s
         ):
             aging.hand_over(still.since_s, CAUSE, ledger, earlier_s=STORM_S)
             evidence = (
