@@ -55,3 +55,12 @@ def test_a_command_names_the_extra_that_it_lacks(command, extra, tmp_path):
 def test_help_imports_no_heavy_library(tmp_path):
     heavy = f"{EXTRA_MODULES} numpy polars numba matplotlib sqlalchemy fastapi pydantic"
     assert "replay" in run_without(heavy, "--help", tmp_path).stdout
+
+
+def test_commands_do_their_linear_algebra_on_one_thread(tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    program = (
+        "from wirewatch.cli import main; main(['weather', 'example'], standalone_mode=False); "
+        "from threadpoolctl import threadpool_info; print({pool['num_threads'] for pool in threadpool_info()})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).endswith(b"{1}\n")

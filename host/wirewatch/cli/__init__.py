@@ -5,6 +5,7 @@ Those modules import heavy libraries inside their functions, so that `--help` an
 
 import importlib
 import logging
+import os
 import pkgutil
 import shlex
 import sys
@@ -61,3 +62,5 @@ class _Commands(click.Group):
 def main() -> None:
     """Watch the tensioning weights of railway overhead lines."""
     logging.basicConfig(format="%(levelname)s: %(message)s")
+    # Our matrices are small. On a busy machine, threads that wait for each other slow training severalfold.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
