@@ -14,8 +14,6 @@ from pathlib import Path
 LINE_COMMANDS = {
     "train": "train {line}/healthy.csv.gz --sites {line}/sites.csv -o models",
     "replay": "replay {line}/watch.csv.gz --sites {line}/sites.csv --models models -o out",
-    "replay --no-plots": "replay {line}/watch.csv.gz --sites {line}/sites.csv --models models -o out "
-    "--no-plots",
     "sites import": "sites import {line}/sites.csv --data depot",
 }
 DEPOT_COMMANDS = {
@@ -127,9 +125,9 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder with lines/open/ and weather/, for more columns")
     data = parser.parse_args().data
     lines = {
-        "4 devices, 7 days": (simulated_line, 4, 7),
-        "40 devices, 7 days": (simulated_line, 40, 7),
-        "4 devices, 70 days": (simulated_line, 4, 70),
+        "4 devices, 5 days": (simulated_line, 4, 5),
+        "40 devices, 5 days": (simulated_line, 40, 5),
+        "4 devices, 50 days": (simulated_line, 4, 50),
     }
     weather = {"5 years": (simulated_weather, 5), "50 years": (simulated_weather, 50)}
     if data:
@@ -144,7 +142,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         # The first run after installing also compiles the filter.
         measure("simulate -o . --devices 1 --training-days 2 --watch-days 1 --faults none", folder)
-        measure_all(LINE_COMMANDS, folder, line=".")
+        measure(LINE_COMMANDS["train"].format(line="."), folder)
         print(f"`wirewatch --help`: {measure('--help', folder)}")
         show(lines)
         show(weather)
