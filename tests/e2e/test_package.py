@@ -61,6 +61,6 @@ def test_commands_do_their_linear_algebra_on_one_thread(tmp_path, monkeypatch):
     monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
     program = (
         "from wirewatch.cli import main; main(['weather', 'example'], standalone_mode=False); "
-        "from threadpoolctl import threadpool_info; print({pool['num_threads'] for pool in threadpool_info()})"
+        "from threadpoolctl import threadpool_info; print({p['num_threads'] for p in threadpool_info()})"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).endswith(b"{1}\n")
