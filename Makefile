@@ -13,7 +13,7 @@ demo: .venv/.base
 install: .venv/.all
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 check: .venv/.dev build/typings
 	$(BIN)/ruff format --check

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from wirewatch.alarms.meter import Meter
@@ -117,6 +118,8 @@ def _summary(readings: np.ndarray, fitted: _Fitted, limits: Limits | None) -> Su
     )
 
 
+# The matrices are small, so threads only wait for each other: ten times slower on a busy machine.
+@threadpool_limits.wrap(1, "blas")
 def train(
     readings: Mapping[str, np.ndarray],
     sites: Mapping[str, Site] | None = None,
