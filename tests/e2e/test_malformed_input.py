@@ -96,7 +96,9 @@ def test_messages(deployment):
 )
 def test_parameter_blocks(deployment, model, damage, cause):
     depot = deployment.depot
-    damaged = SimpleNamespace(block=damage(model.block), version=1, warnings=[], to_json=model.to_json)
+    damaged = SimpleNamespace(
+        block=damage(model.block), version=1, limits=None, warnings=[], to_json=model.to_json
+    )
     shipment_id = depot.shipments.ship(depot.models.add({"w01": damaged}, by="test"), by="test")
     deployment.run(60)
     (delivery,) = depot.shipments.get(shipment_id).deliveries

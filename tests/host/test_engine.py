@@ -31,6 +31,7 @@ def eventful(device="w01"):
 
 def test_any_batching_and_any_restart_give_the_same_alarms_and_curves():
     readings = eventful()
+    readings = readings[~during(readings, 50, 52)]
     whole = replay({"w01": readings}, healthy_line().sites, models())
     alarms, expected_mm, engine = {}, [], engine_for("w01")
     for batch in np.split(readings, np.sort(np.random.default_rng(0).integers(0, len(readings), 200))):
@@ -39,7 +40,8 @@ def test_any_batching_and_any_restart_give_the_same_alarms_and_curves():
         expected_mm.append(assessment.expected_mm)
         snapshot, engine = engine.snapshot("w01"), engine_for("w01")
         engine.restore("w01", snapshot)
-    assert [alarm.kind for alarm in whole.alarms] == ["aging", "break"]
+    assert [alarm.kind for alarm in whole.alarms] == ["aging", "offline", "break"]
+    assert [alarm.urgent for alarm in whole.alarms] == [False, False, True]
     assert list(alarms.values()) == whole.alarms
     assert np.array_equal(np.concatenate(expected_mm), whole.curves["w01"].expected_mm)
 

@@ -36,12 +36,17 @@ JUMP_STATE = np.dtype(
 
 
 @numba.njit(cache=True, nogil=True)
-def find_jumps(states: Any, readings: Any, slope_mm_per_k: float, ground_mm: float, jumps: Any) -> int:
-    """Write each jump as a row, and return how many. `ground_mm` is NaN if unknown."""
+def find_jumps(
+    states: Any, readings: Any, slope_mm_per_k: float, ground_mm: float, jumps: Any, sudden_s: Any
+) -> int:
+    """Write each jump as a row, and return how many. `ground_mm` is NaN if unknown.
+
+    `sudden_s` gets the time of the last large movement before each reading.
+    """
     state = states[0]
     count = 0
     for index in range(len(readings)):
-        reading = readings[index]
+        reading, sudden_s[index] = readings[index], state.sudden_s
         length_mm, time_s = reading.displacement_mm, reading.time_s
         if not np.isfinite(length_mm) or time_s <= state.time_s:
             continue

@@ -18,6 +18,7 @@ class Measured:
     steps: np.ndarray
     slots: list[Slot]
     jumps: list[Jump]
+    sudden_s: np.ndarray  # the last large movement before each reading
 
 
 class Meter:
@@ -46,20 +47,20 @@ class Meter:
         find_steps(self._steps, readings, trace, self._drifts_mm2, self.settings.day_start_s, steps)
         rows = np.empty((len(readings), SLOT_FIELDS))
         slots = rows[: close_slots(self._open_slot, readings, trace, rows)].tolist()
-        return Measured(trace, steps, list(map(Slot._make, slots)), self._find_jumps(self._jumps, readings))
+        return Measured(trace, steps, list(map(Slot._make, slots)), *self._find_jumps(self._jumps, readings))
 
     def peek_jumps(self, readings: np.ndarray) -> list[Jump]:
         """The jumps in readings that have come out of turn."""
-        return self._find_jumps(self._jumps.copy(), readings)
+        return self._find_jumps(self._jumps.copy(), readings)[0]
 
     def forget_level(self) -> None:
         """The next reading is no jump or step, wherever it lies."""
         self._jumps[:] = self._steps[:] = 0
 
-    def _find_jumps(self, state: np.ndarray, readings: np.ndarray) -> list[Jump]:
-        rows = np.empty((len(readings), JUMP_FIELDS))
-        count = find_jumps(state, readings, self._slope_mm_per_k, self._ground_mm, rows)
-        return list(map(Jump._make, rows[:count].tolist()))
+    def _find_jumps(self, state: np.ndarray, readings: np.ndarray) -> tuple[list[Jump], np.ndarray]:
+        rows, sudden_s = np.empty((len(readings), JUMP_FIELDS)), np.empty(len(readings))
+        count = find_jumps(state, readings, self._slope_mm_per_k, self._ground_mm, rows, sudden_s)
+        return list(map(Jump._make, rows[:count].tolist())), sudden_s
 
     def dump(self) -> list[bytes]:
         return [state.tobytes() for state in self._states()]

@@ -35,7 +35,7 @@ class Silence:
         if self.heard_s is None or now_s - self.heard_s <= self.limit_s or CAUSE in ledger:
             return
         follows_movement = (
-            bool(self.times_s) and self.times_s[-1] - last_sudden_movement_s <= STRAIGHT_AFTER_S
+            bool(self.times_s) and self.times_s[-1] - float(last_sudden_movement_s) <= STRAIGHT_AFTER_S
         )
         evidence = f"Nothing has been heard since {when(self.heard_s)}"
         evidence += ", straight after a sudden movement of the weights." if follows_movement else "."

@@ -173,7 +173,7 @@ class Watch:
         elif kind == _GAP:
             if before_s := time_s[max(0, index - KEPT_TIMES) : index].tolist():
                 self._hear(before_s[-1], before_s)
-            self.judge_silence(now_s)
+            self.silence.judge(now_s, measured.sudden_s[index], self.ledger)
             self._hear(now_s, [])
         elif event & ZERO_SET:
             judge.reference.set_zero(now_s, judge.ledger)
