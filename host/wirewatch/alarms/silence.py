@@ -27,12 +27,15 @@ class Silence:
 
     def hear(self, heard_s: float, times_s: list[int], ledger: Ledger) -> None:
         self.heard_s = heard_s
-        self.times_s = (self.times_s + times_s)[-KEPT_TIMES:]
+        self.times_s = sorted({*self.times_s, *times_s})[-KEPT_TIMES:]
         self.limit_s = silence_limit_s(self.times_s)
         ledger.clear(CAUSE, int(heard_s))
 
+    def is_overdue(self, now_s: float) -> bool:
+        return self.heard_s is not None and now_s - self.heard_s > self.limit_s
+
     def judge(self, now_s: float, last_sudden_movement_s: float, ledger: Ledger) -> None:
-        if self.heard_s is None or now_s - self.heard_s <= self.limit_s or CAUSE in ledger:
+        if self.heard_s is None or not self.is_overdue(now_s) or CAUSE in ledger:
             return
         follows_movement = (
             bool(self.times_s) and self.times_s[-1] - float(last_sudden_movement_s) <= STRAIGHT_AFTER_S

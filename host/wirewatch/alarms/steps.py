@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from wirewatch.alarms.reference import LONGEST_BLIND_S
+from wirewatch_core.filter import BIAS_S, GUST_S
 from wirewatch_core.units import COUNT_RESUMED, ZERO_SET
 
 ONSET_S = 30
@@ -19,8 +20,6 @@ LEAST_AGE_S = 900  # by then a train's pull on the rope has mostly gone
 SIGMAS = 3
 ABSORB_SIGMAS = 5
 RESTART_MM = 500.0
-BIAS_S = 420
-GUST_S = 60
 # A train can look like a step at first, so the readings must also have stayed up since this age.
 STAYED_FROM_S = 600
 STAYED_SHARE = 0.8

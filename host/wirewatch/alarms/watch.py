@@ -136,12 +136,8 @@ class Watch:
             last_mm, state.curve_mm = float(trace["filtered_mm"][-1]), float(trace["curve_mm"][-1])
             state.length_mm = last_mm if isfinite(last_mm) else None
         if times_s := readings["time_s"][-KEPT_TIMES:].tolist():
-            self._hear(times_s[-1] if heard_s is None else heard_s, times_s)
+            self.silence.hear(times_s[-1] if heard_s is None else heard_s, times_s, self.ledger)
         result.alarms.extend(judge.ledger.take_changes())
-
-    def _hear(self, heard_s: float, times_s: list[int]) -> None:
-        known_s = self.silence.times_s[-1] if self.silence.times_s else -1
-        self.silence.hear(heard_s, [time_s for time_s in times_s if time_s > known_s], self.ledger)
 
     def _events(
         self, readings: np.ndarray, measured: Measured, with_gaps: bool
@@ -172,9 +168,9 @@ class Watch:
             judge.take_jump(event, now_s, float(curve_mm[index]), setting)
         elif kind == _GAP:
             if before_s := time_s[max(0, index - KEPT_TIMES) : index].tolist():
-                self._hear(before_s[-1], before_s)
+                self.silence.hear(before_s[-1], before_s, self.ledger)
             self.silence.judge(now_s, measured.sudden_s[index], self.ledger)
-            self._hear(now_s, [])
+            self.silence.hear(now_s, [], self.ledger)
         elif event & ZERO_SET:
             judge.reference.set_zero(now_s, judge.ledger)
             judge.no_steps_before_s = now_s + SETTLING_S
@@ -202,7 +198,7 @@ class Watch:
                 self._state.judge.take_jump(jump, now_s, self._state.curve_mm, self._setting)
 
     def judge_silence(self, now_s: float) -> None:
-        if self.silence.heard_s is not None and now_s - self.silence.heard_s > self.silence.limit_s:
+        if self.silence.is_overdue(now_s):
             self.silence.judge(now_s, self._meter.last_sudden_movement_s, self.ledger)
 
     def rebaseline(self, time_s: int) -> None:

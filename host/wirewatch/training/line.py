@@ -119,10 +119,10 @@ class _Regression:
 
         self.residual_mm = length_mm - self.columns @ coefficients
         # Weather lasts for days, so the slope's error comes from how much whole days disagree.
-        influence = weighted @ np.linalg.inv(precision)[_SLOPE] * self.residual_mm
+        slope_covariance = np.linalg.inv(precision)[_SLOPE]
+        influence = weighted @ slope_covariance * self.residual_mm
         by_day = np.bincount(((self._time_s - self._time_s[0]) // DAY_S).astype(int), influence)
-        formal_variance = np.linalg.inv(precision)[_SLOPE, _SLOPE]
-        self.slope_error = float(np.sqrt(2 * (by_day**2).sum() + formal_variance))
+        self.slope_error = float(np.sqrt(2 * (by_day**2).sum() + slope_covariance[_SLOPE]))
         return coefficients
 
     def reweigh(self) -> None:
@@ -171,22 +171,23 @@ def fit_line(readings: np.ndarray, site: Site | None) -> LineFit:
     if abs(coefficients[-1]) < max(LEAST_TREND_MM, 3 * robust_spread(regression.residual_mm)):
         regression.columns[:, -1] = 0
 
-    def friction_lag_mm(friction_mm: float) -> np.ndarray:
-        on_wire = coefficients[physical].copy()
-        on_wire[[_WIND, _TRAIN_LEAN]] = 0
-        free_mm = regressors @ on_wire
-        return blocks.mean(hold_back(free_mm, friction_mm, np.ascontiguousarray(trace["shake_mm"])) - free_mm)
-
-    def roughness(friction_mm: float) -> float:
-        regression.solve(length_mm - friction_lag_mm(friction_mm))
+    def roughness(freed_mm: np.ndarray) -> float:
+        regression.solve(freed_mm)
         changes_mm = regression.residual_mm[3:] - regression.residual_mm[:-3]
         return float(np.abs(changes_mm * regression.weights[3:]).mean())
 
+    shake_mm = np.ascontiguousarray(trace["shake_mm"])
     for _ in range(2):
+        on_wire = coefficients[physical].copy()
+        on_wire[[_WIND, _TRAIN_LEAN]] = 0
+        free_mm = regressors @ on_wire
+        trials_mm = [
+            length_mm - blocks.mean(hold_back(free_mm, each, shake_mm) - free_mm) for each in FRICTIONS_MM
+        ]
         # The first minimum: on a short log a huge dead band can also mimic the day's shape.
-        rising = np.flatnonzero(np.diff([roughness(friction_mm) for friction_mm in FRICTIONS_MM]) > 0)
-        friction_mm = FRICTIONS_MM[rising[0] if len(rising) else -1]
-        freed_mm = length_mm - friction_lag_mm(friction_mm)
+        rising = np.flatnonzero(np.diff([roughness(trial_mm) for trial_mm in trials_mm]) > 0)
+        best = rising[0] if len(rising) else -1
+        friction_mm, freed_mm = FRICTIONS_MM[best], trials_mm[best]
         coefficients = regression.solve(freed_mm)
         regression.reweigh()
 
