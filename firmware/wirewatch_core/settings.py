@@ -46,14 +46,16 @@ def changed_over_the_air(fields: dict, changes: dict) -> dict:
             raise FormatError(f"setting {name} comes from the depot, and changes only by cable")
     changed = dict(fields)
     changed.update(changes)
-    Settings(changed)
+    BoardSettings(changed)
     return changed
 
 
 class StackSettings:
     """One stack's encoder. What has no setting with the `suffix` is as in `shared`, or else the default."""
 
-    def __init__(self, settings: "Settings", suffix: str = "", shared: "StackSettings | None" = None) -> None:
+    def __init__(
+        self, settings: "BoardSettings", suffix: str = "", shared: "StackSettings | None" = None
+    ) -> None:
         def number(name: str, default: int, low: int, high: int) -> int:
             return settings._number(name + suffix, getattr(shared, name, default), low, high)
 
@@ -71,7 +73,7 @@ class StackSettings:
         )
 
 
-class Settings:
+class BoardSettings:
     """The checked contents of settings.json. Raises FormatError naming the first wrong field."""
 
     def __init__(self, fields: dict) -> None:

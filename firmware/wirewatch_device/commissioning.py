@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from wirewatch_device.scheduler import Waiting
 
 
-class Checks:
+class CommissioningChecks:
     """Each check returns what it found, or raises the cause of its failure."""
 
     def __init__(self, files: dict) -> None:

@@ -5,7 +5,7 @@ from wirewatch_core.envelope import DamagedError
 from wirewatch_core.errors import FormatError
 from wirewatch_core.filter import Filter
 from wirewatch_core.health import NOT_READ
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_core.update import decode_update
 from wirewatch_device import storage
 from wirewatch_device.accelerator import Accelerator
@@ -31,7 +31,7 @@ class Filtering:
     `refused_channel` is None if the update's channel could not be read or trusted.
     """
 
-    def __init__(self, settings: Settings, accelerator: Accelerator) -> None:
+    def __init__(self, settings: BoardSettings, accelerator: Accelerator) -> None:
         self._settings = settings
         self._accelerator = accelerator
         self._unreadable = 0

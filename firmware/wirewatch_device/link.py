@@ -1,6 +1,6 @@
 """Brings the connection up, trying stronger remedies after longer pauses while it keeps failing."""
 
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_device.clock import Clock
 from wirewatch_device.durations import MINUTE_S, backoff_s
 from wirewatch_device.errors import ModemError
@@ -21,7 +21,9 @@ _LONGEST_PAUSE_S = 10 * MINUTE_S
 class Link:
     """`connect` replaces `transport` whenever the modem has booted."""
 
-    def __init__(self, settings: Settings, ca_path: str, clock: Clock, allowance: StartAllowance) -> None:
+    def __init__(
+        self, settings: BoardSettings, ca_path: str, clock: Clock, allowance: StartAllowance
+    ) -> None:
         self._hardware = open_hardware()
         self.transport = Transport(self._hardware, settings)
         self.allowance = allowance

@@ -2,7 +2,7 @@
 
 import time
 
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_core.units import HUMIDITY_SATURATED, MISSING, TIME_UNCERTAIN
 from wirewatch_device.clock import Clock
 from wirewatch_device.errors import SensorError
@@ -30,7 +30,9 @@ _LONGEST_PAUSE_S = 180  # between readings, beyond the period: the clock may hav
 class Sampler:
     """The readings from `urgent_first` up to `urgent_end` show the sudden movement at `moved_at_s`."""
 
-    def __init__(self, settings: Settings, clock: Clock, queue: ReadingQueue, filtering: Filtering) -> None:
+    def __init__(
+        self, settings: BoardSettings, clock: Clock, queue: ReadingQueue, filtering: Filtering
+    ) -> None:
         self._period_s = settings.period_s
         self._clock = clock
         self._queue = queue

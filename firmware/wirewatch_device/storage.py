@@ -6,7 +6,7 @@ import os
 
 from wirewatch_core import formats
 from wirewatch_core.errors import FormatError
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 
 NO_SPACE = getattr(errno, "ENOSPC", 28)  # rp2 builds leave this name out
 
@@ -59,11 +59,11 @@ def load(path: str, format_name: str) -> dict:
     return fields
 
 
-def load_settings(path: str) -> Settings:
+def load_settings(path: str) -> BoardSettings:
     fields = load(path, formats.SETTINGS)
     if not fields:
         raise FormatError(f"{path} is missing or damaged: run `wirewatch flash`")
-    return Settings(fields)
+    return BoardSettings(fields)
 
 
 def save(path: str, format_name: str, **fields: object) -> None:

@@ -8,7 +8,7 @@ from wirewatch_core.batch import Batch, encode_batch
 from wirewatch_core.envelope import MAX_MESSAGE_BYTES
 from wirewatch_core.errors import FormatError
 from wirewatch_core.health import encode_health
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_device import storage
 from wirewatch_device.clock import Clock
 from wirewatch_device.durations import HOUR_S, MINUTE_S, backoff_s
@@ -40,7 +40,7 @@ _LONGEST_STEP_S = 25 * MINUTE_S  # more than all the timeouts of one connection 
 class Uplink:
     def __init__(
         self,
-        settings: Settings,
+        settings: BoardSettings,
         clock: Clock,
         queue: ReadingQueue,
         sampler: Sampler,

@@ -6,7 +6,7 @@ import machine
 
 from wirewatch_core import formats
 from wirewatch_core.health import stack_fields
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_device import VERSION, pins
 from wirewatch_device.accelerator import Accelerator
 from wirewatch_device.filtering import Filtering
@@ -29,7 +29,7 @@ class Vitals:
     def __init__(
         self,
         boot: "BootProgram",
-        settings: Settings,
+        settings: BoardSettings,
         sampler: Sampler,
         filtering: Filtering,
         accelerator: Accelerator,

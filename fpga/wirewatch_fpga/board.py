@@ -8,7 +8,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
 from wirewatch_fpga.multiplier import Multiplier
-from wirewatch_fpga.port import Accelerator
+from wirewatch_fpga.port import AcceleratorCore
 from wirewatch_fpga.spi import CLOCKS_PER_BYTE, SPI_PINS
 
 CLOCK_MHZ = 24
@@ -36,7 +36,7 @@ class PicoIce(wiring.Component):
         m.submodules.oscillator = Instance(
             "SB_HFOSC", p_CLKHF_DIV="0b01", i_CLKHFPU=1, i_CLKHFEN=1, o_CLKHF=ClockSignal()
         )
-        m.submodules.accelerator = accelerator = Accelerator()
+        m.submodules.accelerator = accelerator = AcceleratorCore()
         wiring.connect(m, wiring.flipped(self.spi), accelerator.spi)
         return m
 

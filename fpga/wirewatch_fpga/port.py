@@ -16,7 +16,7 @@ from wirewatch_fpga.spi import SPI_PINS, SpiTarget
 _WORD = frames.WORD_BYTES
 
 
-class Accelerator(wiring.Component):
+class AcceleratorCore(wiring.Component):
     """A frame works on copies: the spare bank of the network, and the datapath's own registers.
 
     They replace the real ones only when a frame of exactly the right length and checksum has ended.

@@ -14,7 +14,7 @@ from wirewatch_fpga.errors import GatewareError
 from wirewatch_fpga.toolchain import run_tool
 
 
-class _Stopwatch(wiring.Component):
+class _CycleBound(wiring.Component):
     """The datapath with all its inputs left free. `late` rises if it is busy `bound` cycles after a start."""
 
     def __init__(self, bound: int) -> None:
@@ -52,7 +52,7 @@ def prove_cycle_bound(bound: int = CYCLE_BOUND) -> None:
     """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "design.il").write_text(rtlil.convert(_Stopwatch(bound), emit_src=False))
+        (folder / "design.il").write_text(rtlil.convert(_CycleBound(bound), emit_src=False))
         (folder / "proof.ys").write_text(script)
         log = run_tool("yosys", folder, "proof.ys")
     if log.count("no model found: SUCCESS!") != 2:

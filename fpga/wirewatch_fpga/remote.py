@@ -5,7 +5,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
 
-from wirewatch_fpga.port import Accelerator
+from wirewatch_fpga.port import AcceleratorCore
 from wirewatch_fpga.simulator import Simulator, to_verilog
 
 
@@ -13,7 +13,7 @@ class RemoteGateware:
     """Simulates the design under cocotb while the `with` block lasts. Its time stands still between calls."""
 
     def __init__(self, folder: Path, iverilog: Path) -> None:
-        self._simulator = Simulator(iverilog, folder, to_verilog(Accelerator()))
+        self._simulator = Simulator(iverilog, folder, to_verilog(AcceleratorCore()))
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:

@@ -14,14 +14,14 @@ Update = tuple[Sequence[int] | None, Sequence[int]]  # a state to restore first,
 _RUN_LENGTH = 100
 
 
-class Run(NamedTuple):
+class UpdateSequence(NamedTuple):
     """Updates on one network. The first restores a state."""
 
     network: Sequence[int]
     updates: Sequence[Update]
 
 
-def recorded_run(parameters: Parameters, readings: Iterable[Sequence[int]]) -> Run:
+def recorded_run(parameters: Parameters, readings: Iterable[Sequence[int]]) -> UpdateSequence:
     """The steps that a device takes on these readings, each of which is the arguments of Filter.update."""
     updates: list[Update] = []
 
@@ -32,10 +32,10 @@ def recorded_run(parameters: Parameters, readings: Iterable[Sequence[int]]) -> R
     device_filter = Filter(parameters, step=record)
     for reading in readings:
         device_filter.update(*reading)
-    return Run(list(parameters.network), updates)
+    return UpdateSequence(list(parameters.network), updates)
 
 
-def random_runs(update_count: int, seed: int | str) -> Iterator[Run]:
+def random_runs(update_count: int, seed: int | str) -> Iterator[UpdateSequence]:
     """Runs that take turns at being like a real line, spread over every magnitude, and at the extremes."""
     rng = random.Random(seed)
     run_length = max(1, min(_RUN_LENGTH, update_count // 3))
@@ -44,7 +44,7 @@ def random_runs(update_count: int, seed: int | str) -> Iterator[Run]:
         yield next(makers)(rng, min(run_length, update_count - done))
 
 
-def lifelike_run(rng: random.Random, length: int) -> Run:
+def lifelike_run(rng: random.Random, length: int) -> UpdateSequence:
     """Rule outputs of some 100 mm, inputs that wander out of the sets, and a noisy rope with outliers."""
     one = core.INPUT_ONE
     network = core.pack_network(
@@ -74,7 +74,7 @@ def lifelike_run(rng: random.Random, length: int) -> Run:
         skip = int(rng.random() < 0.03)
         inputs = [x0, x1, x2, base, measured, offset_noise, bias_noise, decay, noise, 16, skip]
         updates.append((None if index else [0] * core.STATE_SIZE, inputs))
-    return Run(network, updates)
+    return UpdateSequence(network, updates)
 
 
 def scattered(rng: random.Random, lowest: int, highest: int) -> int:
@@ -88,15 +88,17 @@ def extreme(rng: random.Random, lowest: int, highest: int) -> int:
     return max(lowest, value)
 
 
-def _scattered_run(rng: random.Random, length: int) -> Run:
+def _scattered_run(rng: random.Random, length: int) -> UpdateSequence:
     return _wild_run(rng, length, scattered)
 
 
-def _extreme_run(rng: random.Random, length: int) -> Run:
+def _extreme_run(rng: random.Random, length: int) -> UpdateSequence:
     return _wild_run(rng, length, extreme)
 
 
-def _wild_run(rng: random.Random, length: int, pick: Callable[[random.Random, int, int], int]) -> Run:
+def _wild_run(
+    rng: random.Random, length: int, pick: Callable[[random.Random, int, int], int]
+) -> UpdateSequence:
     network = [
         pick(rng, lowest, highest) for _, lowest, highest, count in core.NETWORK_FIELDS for _ in range(count)
     ]
@@ -117,4 +119,4 @@ def _wild_run(rng: random.Random, length: int, pick: Callable[[random.Random, in
                 inputs[noise] = 0
             state[core.OFFSET_VARIANCE :] = 0, 0, 0
         updates.append((state if index == 0 or rng.random() < 0.6 else None, inputs))
-    return Run(network, updates)
+    return UpdateSequence(network, updates)

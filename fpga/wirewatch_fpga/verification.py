@@ -9,20 +9,20 @@ from functools import partial
 from pathlib import Path
 
 from wirewatch_fpga.datapath import Datapath
-from wirewatch_fpga.port import Accelerator
+from wirewatch_fpga.port import AcceleratorCore
 from wirewatch_fpga.simulator import Simulator, to_verilog
-from wirewatch_fpga.stimulus import Run, random_runs
+from wirewatch_fpga.stimulus import UpdateSequence, random_runs
 from wirewatch_fpga.toolchain import CELL_MODELS
 
 DATAPATH_BENCH = "wirewatch_fpga.benches.datapath.datapath"
 PINS_BENCH = "wirewatch_fpga.benches.pins.pins"
 
 # Makes the runs of one simulator process. A long soak would not fit in memory all at once.
-Shard = Callable[[], Iterable[Run]]
+Shard = Callable[[], Iterable[UpdateSequence]]
 
 
 @dataclass
-class Findings:
+class VerificationResult:
     """Only the datapath's bench counts cycles and special cases."""
 
     updates: int = 0
@@ -44,33 +44,35 @@ class Verifier:
     advance: Callable[[int], object] = lambda update_count: None
     verilator: Path | None = None
 
-    def check_datapath(self, random_updates: int, recorded: Sequence[Run] = ()) -> Findings:
+    def check_datapath(
+        self, random_updates: int, recorded: Sequence[UpdateSequence] = ()
+    ) -> VerificationResult:
         program = self.verilator or self.iverilog
         simulator = Simulator(program, self.folder / "datapath", to_verilog(Datapath()), waves=self.waves)
         return self._run(simulator, DATAPATH_BENCH, self._shards(random_updates, recorded, 5000))
 
-    def check_pins(self, random_updates: int, recorded: Sequence[Run] = ()) -> Findings:
-        simulator = self._compile("pins", to_verilog(Accelerator()))
+    def check_pins(self, random_updates: int, recorded: Sequence[UpdateSequence] = ()) -> VerificationResult:
+        simulator = self._compile("pins", to_verilog(AcceleratorCore()))
         return self._run(simulator, PINS_BENCH, self._shards(random_updates, recorded, 100))
 
-    def check_netlist(self, netlist: Path, random_updates: int) -> Findings:
+    def check_netlist(self, netlist: Path, random_updates: int) -> VerificationResult:
         simulator = self._compile("netlist", netlist.read_text(), CELL_MODELS)
         return self._run(simulator, PINS_BENCH, self._shards(random_updates, (), 50))
 
     def _compile(self, name: str, source: str, *libraries: Path) -> Simulator:
         return Simulator(self.iverilog, self.folder / name, source, libraries=libraries, waves=self.waves)
 
-    def _shards(self, random_updates: int, recorded: Sequence[Run], size: int) -> Iterator[Shard]:
+    def _shards(self, random_updates: int, recorded: Sequence[UpdateSequence], size: int) -> Iterator[Shard]:
         for run in recorded:
             yield partial(list, [run])
         for done in range(0, random_updates, size):
             yield partial(random_runs, min(size, random_updates - done), f"{self.seed}/{size}/{done}")
 
-    def _run(self, simulator: Simulator, bench: str, shards: Iterable[Shard]) -> Findings:
+    def _run(self, simulator: Simulator, bench: str, shards: Iterable[Shard]) -> VerificationResult:
         def run_shard(number: int, shard: Shard) -> dict:
             return simulator.run(bench, list(shard()), f"run{number}")
 
-        findings = Findings()
+        findings = VerificationResult()
         pool = ThreadPoolExecutor(os.cpu_count())
         try:
             for future in [pool.submit(run_shard, *numbered) for numbered in enumerate(shards, 1)]:

@@ -20,7 +20,7 @@ from wirewatch.baselines import Baseline
 from wirewatch.durations import DAY_S
 from wirewatch.errors import InputError
 from wirewatch.files import replacing
-from wirewatch.settings import Settings
+from wirewatch.settings import FilterSettings
 from wirewatch.sites import check_device_name
 from wirewatch_core import parameters
 
@@ -61,7 +61,7 @@ class Summary(_Record):
     smallest_creep_mm: float
 
 
-class Model(_Record):
+class StackModel(_Record):
     format_version: Literal[2] = 2
     device: str
     method: Method
@@ -102,7 +102,7 @@ class Model(_Record):
         return self.model_dump_json()
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Model":
+    def from_json(cls, text: str | bytes) -> "StackModel":
         try:
             model = cls.model_validate_json(text)
         except ValidationError as error:
@@ -120,7 +120,7 @@ class Model(_Record):
 def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had fixed alarm limits, and gave its baseline as a distance from the model's own curve."""
     try:
-        settings = Settings.of_parameters(parameters.decode(b64decode(fields["block"], validate=True)))
+        settings = FilterSettings.of_parameters(parameters.decode(b64decode(fields["block"], validate=True)))
         old, limits, slope = fields["baseline"], fields["limits"], settings.slope_mm_per_k
         length_mm = settings.reference_mm - old["creep_mm"]
         error_mm = max(old["error_mm"], _VERSION_1_LEVEL_ERROR * fields["summary"]["line_error_mm"])
@@ -137,14 +137,14 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name != "limits"} | new
 
 
-def load_models(folder: Path | str) -> dict[str, Model]:
+def load_models(folder: Path | str) -> dict[str, StackModel]:
     """Read every DEVICE.json in a folder that `wirewatch train` wrote."""
-    models: dict[str, Model] = {}
+    models: dict[str, StackModel] = {}
     for path in sorted(Path(folder).glob("[!.]*.json")):
         try:
             if path.stat().st_size > LARGEST_FILE_BYTES:
                 raise InputError("too large to be a device model")
-            model = Model.from_json(path.read_bytes())
+            model = StackModel.from_json(path.read_bytes())
             if model.device in models:
                 raise InputError(f"a second model for {model.device}")
         except InputError as error:
@@ -155,7 +155,7 @@ def load_models(folder: Path | str) -> dict[str, Model]:
     return models
 
 
-def save_models(models: Mapping[str, Model], folder: Path | str) -> None:
+def save_models(models: Mapping[str, StackModel], folder: Path | str) -> None:
     for device, model in models.items():
         with replacing(Path(folder) / f"{device}.json") as scratch:
             scratch.write_text(model.to_json(), encoding="utf-8")

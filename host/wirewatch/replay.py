@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from tqdm import tqdm
 
-from wirewatch.alarms import Alarm, Curves, Status, describe
+from wirewatch.alarms import Alarm, Curves, StackStatus, describe
 from wirewatch.alarms.engine import Engine
-from wirewatch.model import Model
+from wirewatch.model import StackModel
 from wirewatch.readings import ReadingLog, readings_frame, stretches
 from wirewatch.sites import Site
 from wirewatch.tables import appending, write_table
@@ -63,7 +63,7 @@ class Replay:
     readings: Mapping[str, np.ndarray]
     curves: Mapping[str, Curves]
     alarms: list[Alarm]  # each in its last state, in the order raised
-    statuses: dict[str, Status]
+    statuses: dict[str, StackStatus]
 
     def alarms_of(self, device: str) -> list[Alarm]:
         return [alarm for alarm in self.alarms if alarm.device == device]
@@ -104,7 +104,7 @@ class Replay:
 def replay(
     readings: Mapping[str, np.ndarray],
     sites: Mapping[str, Site] | None = None,
-    models: Mapping[str, Model] | None = None,
+    models: Mapping[str, StackModel] | None = None,
     work: Mapping[str, Sequence[Work]] | None = None,
 ) -> Replay:
     """A device with no model is watched as learning. One that stops before the others goes offline."""

@@ -11,7 +11,7 @@ TYPICAL_LAG = 1  # a contact wire follows the air by about five minutes
 
 
 @dataclass(frozen=True)
-class Settings:
+class FilterSettings:
     """The fields of `wirewatch_core.parameters.SETTING_FIELDS`, which explains each."""
 
     reference_c: float
@@ -29,12 +29,12 @@ class Settings:
     friction_mm: float = 0.0
 
     @classmethod
-    def of_line(cls, reference_c: float, reference_mm: float, slope_mm_per_k: float) -> "Settings":
+    def of_line(cls, reference_c: float, reference_mm: float, slope_mm_per_k: float) -> "FilterSettings":
         slopes = tuple(slope_mm_per_k * (lag == TYPICAL_LAG) for lag in range(parameters.LAG_COUNT))
         return cls(reference_c, reference_mm, slopes)
 
     @classmethod
-    def of_parameters(cls, block: parameters.Parameters) -> "Settings":
+    def of_parameters(cls, block: parameters.Parameters) -> "FilterSettings":
         words = block.settings
         ratios = [word / parameters.RATIO_ONE for word in words]
         return cls(

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from wirewatch.errors import InputError
-from wirewatch.tables import Column, Kind, TableOptions, read_table
+from wirewatch.tables import Column, ColumnKind, TableOptions, read_table
 from wirewatch.tables.headers import plain_name, squash, zone_in
 from wirewatch.tables.units import convertible
 from wirewatch_core.reading import CHANNELS
@@ -40,29 +40,29 @@ _FIELD_UNITS = {
 
 DEVICE_COLUMN = Column(
     "device",
-    Kind.TEXT,
+    ColumnKind.TEXT,
     aliases=("device_id", "device_name", "stack", "station", "logger", "设备", "设备编号"),
     blank_ok=True,
     names_series=True,
 )
 _COLUMNS = (
     DEVICE_COLUMN,
-    Column("pulley_ratio", Kind.NUMBER, aliases=("ratio", "传动比"), blank_ok=True),
-    Column("anchor_distance_m", Kind.NUMBER, blank_ok=True, unit="m"),
-    Column("min_length_mm", Kind.NUMBER, blank_ok=True, unit="mm", typical=(10, 10_000)),
-    Column("min_temperature_c", Kind.NUMBER, blank_ok=True, unit="C"),
-    Column("expansion_per_k", Kind.NUMBER, required=False, aliases=("expansion",)),
-    Column("max_length_mm", Kind.NUMBER, required=False, unit="mm"),
-    Column("line", Kind.TEXT, required=False, aliases=("线路",)),
-    Column("km", Kind.NUMBER, required=False, aliases=("chainage", "里程", "公里标"), unit="km"),
-    Column("mast", Kind.TEXT, required=False, aliases=("支柱", "支柱号")),
-    Column("wire", Kind.TEXT, required=False),
-    Column("tension_length", Kind.TEXT, required=False, aliases=("锚段", "锚段号")),
-    Column("tensioner", Kind.TEXT, required=False, aliases=("tensioner_type", "补偿装置")),
-    Column("strung", Kind.DATE, required=False, aliases=("date_strung", "strung_on", "架线日期")),
-    Column("board", Kind.TEXT, required=False),
-    Column("channel", Kind.NUMBER, required=False),
-    Column("fields", Kind.TEXT, required=False),
+    Column("pulley_ratio", ColumnKind.NUMBER, aliases=("ratio", "传动比"), blank_ok=True),
+    Column("anchor_distance_m", ColumnKind.NUMBER, blank_ok=True, unit="m"),
+    Column("min_length_mm", ColumnKind.NUMBER, blank_ok=True, unit="mm", typical=(10, 10_000)),
+    Column("min_temperature_c", ColumnKind.NUMBER, blank_ok=True, unit="C"),
+    Column("expansion_per_k", ColumnKind.NUMBER, required=False, aliases=("expansion",)),
+    Column("max_length_mm", ColumnKind.NUMBER, required=False, unit="mm"),
+    Column("line", ColumnKind.TEXT, required=False, aliases=("线路",)),
+    Column("km", ColumnKind.NUMBER, required=False, aliases=("chainage", "里程", "公里标"), unit="km"),
+    Column("mast", ColumnKind.TEXT, required=False, aliases=("支柱", "支柱号")),
+    Column("wire", ColumnKind.TEXT, required=False),
+    Column("tension_length", ColumnKind.TEXT, required=False, aliases=("锚段", "锚段号")),
+    Column("tensioner", ColumnKind.TEXT, required=False, aliases=("tensioner_type", "补偿装置")),
+    Column("strung", ColumnKind.DATE, required=False, aliases=("date_strung", "strung_on", "架线日期")),
+    Column("board", ColumnKind.TEXT, required=False),
+    Column("channel", ColumnKind.NUMBER, required=False),
+    Column("fields", ColumnKind.TEXT, required=False),
 )
 _NAMES = {column.name for column in _COLUMNS}
 _TENSIONER_WORDS = dict(zip((*TENSIONERS, "滑轮", "棘轮", "弹簧"), TENSIONERS * 2, strict=True))

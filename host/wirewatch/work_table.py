@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from wirewatch.errors import InputError
 from wirewatch.sites import DEVICE_COLUMN, Site
-from wirewatch.tables import Column, Kind, TableOptions, read_table
+from wirewatch.tables import Column, ColumnKind, TableOptions, read_table
 from wirewatch.tables.headers import squash
 from wirewatch.work import Work
 
@@ -18,9 +18,11 @@ _log = logging.getLogger(__name__)
 
 _COLUMNS = (
     replace(DEVICE_COLUMN, aliases=(*DEVICE_COLUMN.aliases, "tension_length", "锚段")),
-    Column("start", Kind.TIME, aliases=("from", "begin", "start_time", "开始", "开始时间"), blank_ok=True),
-    Column("end", Kind.TIME, aliases=("to", "until", "end_time", "结束", "结束时间"), blank_ok=True),
-    Column("retensioning", Kind.TEXT, required=False, aliases=("retensioned", "调整")),
+    Column(
+        "start", ColumnKind.TIME, aliases=("from", "begin", "start_time", "开始", "开始时间"), blank_ok=True
+    ),
+    Column("end", ColumnKind.TIME, aliases=("to", "until", "end_time", "结束", "结束时间"), blank_ok=True),
+    Column("retensioning", ColumnKind.TEXT, required=False, aliases=("retensioned", "调整")),
 )
 _YES = ("yes", "y", "true", "1", "1.0", "x", "ja", "wahr", "是", "✓", "√")
 _NO = ("no", "n", "false", "0", "0.0", "", "-", "nein", "falsch", "否")

@@ -86,7 +86,7 @@ class SpiPart(Protocol):
 
 
 @dataclass
-class Conditions:
+class MastConditions:
     """Change these at any time. Only a Modbus encoder can be seen to fail."""
 
     supply_mv: int = 12_600
@@ -112,7 +112,7 @@ class BoardError(Exception):
     """The program on the board failed or hung."""
 
 
-class Board:
+class VirtualBoard:
     """A Simulation calls `next_ms` and `serve`. The other methods are for use between its runs."""
 
     def __init__(
@@ -128,7 +128,7 @@ class Board:
     ) -> None:
         self.wire = wire  # the air, and the encoder that is incremental or Modbus unit 1
         self.other_wires: dict[int, Wire] = {}  # by Modbus unit, from 2 to 4
-        self.conditions = Conditions()
+        self.conditions = MastConditions()
         self.modem = MODELS[modem](awaits_reply, lambda: self._stop("brown-out", _RESET_MS))
         self.boots: list[Boot] = []
         self.last_execution: Boot | None = None
@@ -149,7 +149,7 @@ class Board:
         self._process: subprocess.Popen | None = None
         self._request: tuple[int, list[list]] | None = None
         self._news: dict[str, Any] = {}
-        self._sent_conditions = Conditions()
+        self._sent_conditions = MastConditions()
         self._wire_end_ms = 0
         self._has_wire = False
         self._cut_off_ms = 0
@@ -233,7 +233,7 @@ class Board:
             news["wire"] = self._wire_states(end_ms)
         if self.conditions != self._sent_conditions:
             news["conditions"] = asdict(self.conditions)
-            self._sent_conditions = Conditions(**news["conditions"])
+            self._sent_conditions = MastConditions(**news["conditions"])
         if output := self.modem.take_output():
             news["modem"] = output.hex()
         news["answer"] = answer
@@ -302,7 +302,7 @@ class Board:
         after_watchdog = bool(self.boots) and self.boots[-1].ending in ("watchdog", "reset")
         self.boots.append(Boot(self._now_ms, self._now_ms))
         self._has_wire = False
-        self._sent_conditions = Conditions(**asdict(self.conditions))
+        self._sent_conditions = MastConditions(**asdict(self.conditions))
         board_reads, host_writes = os.pipe()
         host_reads, board_writes = os.pipe()
         setup = {

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from wirewatch_core import layout
-from wirewatch_sim.board import Board, Wire, start_interpreter
+from wirewatch_sim.board import VirtualBoard, Wire, start_interpreter
 from wirewatch_sim.simulation import Simulation
 
 _POLL_S = 0.01
@@ -22,7 +22,7 @@ class _StoppedError(Exception):
     """Ends a run while the board waits for a key."""
 
 
-class PluggedBoard(Board):
+class PluggedBoard(VirtualBoard):
     """As with USB, `port` hangs up at each reset and then comes back. Time stands still at the prompt."""
 
     def __init__(self, folder: Path, now_ms: int, wire: Wire, **options: Any) -> None:

@@ -8,7 +8,7 @@ from wirewatch.durations import DAY_S, HOUR_S
 from wirewatch.errors import SetupError
 from wirewatch.monitor.store.records import AlarmRecord
 from wirewatch_sim.deployment import Deployment
-from wirewatch_sim.line.line import Line, simulate
+from wirewatch_sim.line.line import SimulatedLine, simulate
 from wirewatch_sim.line.scenario import Fault, Scenario
 from wirewatch_sim.line.weather import Gale
 
@@ -21,7 +21,7 @@ STRAND = Fault("w03", "step", _ONSET_S, _ONSET_S + 10 * DAY_S, size_mm=140)
 _ALARM_PATIENCE_S = HOUR_S
 
 
-def demo_line() -> Line:
+def demo_line() -> SimulatedLine:
     return simulate(_SCENARIO, [STRAND], [_GALE])
 
 

@@ -12,9 +12,9 @@ from wirewatch.monitor.mqtt.options import BrokerOptions
 from wirewatch.monitor.rollout.shipments import Shipment
 from wirewatch.monitor.service import Monitor
 from wirewatch.monitor.store.records import SiteView
-from wirewatch_sim.board import Board, WireState
+from wirewatch_sim.board import VirtualBoard, WireState
 from wirewatch_sim.fpga import Fpga, blank_bitstream
-from wirewatch_sim.line.line import Line
+from wirewatch_sim.line.line import SimulatedLine
 from wirewatch_sim.simulation import Simulation
 
 _OPERATOR = "simulator"
@@ -25,7 +25,7 @@ _SHIPPING_PATIENCE_S = 600
 class Deployment:
     """Its clock starts with the line's watch. The training period is preloaded as the sites' history."""
 
-    def __init__(self, line: Line, folder: Path) -> None:
+    def __init__(self, line: SimulatedLine, folder: Path) -> None:
         self.line = line
         self._folder = folder
 
@@ -47,7 +47,7 @@ class Deployment:
     def now_s(self) -> float:
         return self.simulation.clock()
 
-    def install(self, device: str, fpga: Fpga | None = None) -> Board:
+    def install(self, device: str, fpga: Fpga | None = None) -> VirtualBoard:
         """Hang a board on its stacks' wires. By default the core's step answers in the gateware's place."""
         enrolment = self.depot.boards.enrol(device, by=_OPERATOR)
         self.depot.updates.add_image(

@@ -101,7 +101,7 @@ def _read_command(frame: bytes) -> tuple[int, int]:
     return command if command in frames.PAYLOADS and stack < frames.STACK_COUNT else 0, stack
 
 
-class Fault(Enum):
+class FpgaFault(Enum):
     MISSING = auto()  # CDONE never rises
     SILENT = auto()  # configured, but MISO stays low
     NOISY = auto()  # a bit of every reply flips on the wire
@@ -125,7 +125,7 @@ class Fpga:
             CDONE,
             CRESET,
         }
-        self.fault: Fault | None = None
+        self.fault: FpgaFault | None = None
         self.configuration_count = 0
         self.update_count = 0
         self._logic = logic or SoftwareLogic()
@@ -159,7 +159,7 @@ class Fpga:
 
     def get_pin(self, gpio: int) -> int:
         if gpio == CDONE:
-            return int(self._has_clocked(_CLOCKS_TO_CDONE) and self.fault is not Fault.DIM_CDONE)
+            return int(self._has_clocked(_CLOCKS_TO_CDONE) and self.fault is not FpgaFault.DIM_CDONE)
         return self._levels.get(gpio, 0)
 
     def transfer(self, sck_gpio: int, data: bytes) -> bytes:
@@ -173,11 +173,11 @@ class Fpga:
         return bytes(len(data))
 
     def _has_clocked(self, clocks: int) -> bool:
-        return self.fault is not Fault.MISSING and (self._clocks_since_bitstream or 0) >= clocks
+        return self.fault is not FpgaFault.MISSING and (self._clocks_since_bitstream or 0) >= clocks
 
     def _end_bitstream(self) -> None:
         found = _BITSTREAM.search(self._bitstream)
-        if found and crc_hqx(found[1], 0xFFFF) == 0 and self.fault is not Fault.MISSING:
+        if found and crc_hqx(found[1], 0xFFFF) == 0 and self.fault is not FpgaFault.MISSING:
             self._listening = False
             self._clocks_since_bitstream = 0
             self.configuration_count += 1
@@ -190,11 +190,11 @@ class Fpga:
             self._command = _read_command(data)[0]
             self.update_count += self._command == frames.UPDATE
         reply = self._logic.transfer(data)
-        if self.fault is Fault.SILENT:
+        if self.fault is FpgaFault.SILENT:
             return bytes(len(data))
-        if self.fault is Fault.NOISY:
+        if self.fault is FpgaFault.NOISY:
             return reply[:-1] + bytes([reply[-1] ^ 1])
-        if self.fault is Fault.WRONG and self._command in (frames.UPDATE, frames.SELF_TEST):
+        if self.fault is FpgaFault.WRONG and self._command in (frames.UPDATE, frames.SELF_TEST):
             return _xor(reply, _UNSEEN_ERROR[start : start + len(data)].ljust(len(data), b"\0"))
         return reply
 

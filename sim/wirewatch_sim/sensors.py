@@ -50,7 +50,7 @@ def _remainder(data: bytes, value: int, polynomial: int, width: int) -> int:
     return value
 
 
-class Sht30:
+class SimulatedSht30:
     ADDRESS = 0x44
 
     def __init__(self, clock: "SensorClock", state_at: "StateAt", conditions: dict) -> None:
@@ -121,7 +121,7 @@ class Sht30:
             raise OSError(errno.EIO)
 
 
-class Encoder:
+class SimulatedEncoder:
     def __init__(self, clock: "SensorClock", state_at: "StateAt", conditions: dict, unit: int = 1) -> None:
         self._clock = clock
         self._state_at = state_at

@@ -7,9 +7,9 @@ from typing import Any, Protocol, Self
 
 from wirewatch.firmware import board_files, build_image
 from wirewatch_core import formats, layout
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_core.units import CMM_PER_MM
-from wirewatch_sim.board import Board, Conditions, SpiPart, Wire
+from wirewatch_sim.board import MastConditions, SpiPart, VirtualBoard, Wire
 from wirewatch_sim.modems import DEFAULT_MODEL
 
 _SET_ZERO = """
@@ -63,7 +63,7 @@ class Simulation:
         other_wires: Mapping[int, Wire] | None = None,
         conditions: Mapping[str, Any] | None = None,
         modem: str = DEFAULT_MODEL,
-    ) -> Board:
+    ) -> VirtualBoard:
         """Install the firmware on a new board and set its zeros from the wires. It boots with the next run.
 
         `wire` is the stack on channel 1, and `other_wires` are those on the others.
@@ -72,8 +72,8 @@ class Simulation:
             "version": formats.newest(formats.SETTINGS),
             "installed_s": self._now_ms // 1000,
         } | settings
-        checked = Settings(settings)
-        board = Board(
+        checked = BoardSettings(settings)
+        board = VirtualBoard(
             folder,
             self._now_ms,
             wire,
@@ -82,7 +82,7 @@ class Simulation:
             awaits_reply=lambda: self.monitor_answers,
             modem=modem,
         )
-        board.conditions = Conditions(**conditions or {})
+        board.conditions = MastConditions(**conditions or {})
         self.boards.append(board)
         wires = {1: wire, **(other_wires or {})}
         still = {channel: each(self.clock())._replace(vibration_mm=0) for channel, each in wires.items()}
@@ -114,6 +114,6 @@ class Simulation:
             board.close()
 
 
-def _hang(board: Board, wires: Mapping[int, Wire]) -> None:
+def _hang(board: VirtualBoard, wires: Mapping[int, Wire]) -> None:
     board.wire = wires[1]
     board.other_wires = {unit: wire for unit, wire in wires.items() if unit != 1}

@@ -15,9 +15,9 @@ import click
 import numpy as np
 from tqdm import tqdm
 
-from wirewatch.durations import DAY_S
+from wirewatch.durations import DAY_S, HOUR_S, YEAR_S
 from wirewatch.firmware import enrolment_settings
-from wirewatch.model import Model
+from wirewatch.model import StackModel
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.mqtt.options import BrokerOptions
 from wirewatch.monitor.service import Monitor
@@ -26,7 +26,7 @@ from wirewatch.sites import Site
 from wirewatch.training import train
 from wirewatch_core import parameters
 from wirewatch_sim.board import WireState
-from wirewatch_sim.fpga import Fault, Fpga
+from wirewatch_sim.fpga import Fpga, FpgaFault
 from wirewatch_sim.modems import MODELS
 from wirewatch_sim.simulation import Simulation
 from wirewatch_sim.soak_checks import Check, check_soak
@@ -37,11 +37,10 @@ SITE = Site(device="soak", pulley_ratio=2, anchor_distance_m=900, min_length_mm=
 
 # No reset comes in this last part, so that the ticks wrap in a 30-day run and a leak has time to show.
 _CALM_SHARE = 0.44
-_FAULT_EVERY_S = 3600
-_RECOVERY_S = 4 * 3600
+_FAULT_EVERY_S = HOUR_S
+_RECOVERY_S = 4 * HOUR_S
 _UPDATES_A_DAY = 0.6
-_UPDATE_PATIENCE_S = 12 * 3600
-_YEAR_S = 365 * DAY_S
+_UPDATE_PATIENCE_S = 12 * HOUR_S
 _APN, _SIM_PIN = "soak.example", "0420"
 
 
@@ -50,7 +49,7 @@ def temperature_c(time_s: Any) -> Any:
     return abs((time_s - START_S) % DAY_S - DAY_S / 2) / 1000 - 5
 
 
-def _trained_model() -> Model:
+def _trained_model() -> StackModel:
     readings = np.zeros(3 * DAY_S // 30, READING)
     readings["time_s"] = np.arange(START_S - 3 * DAY_S, START_S, 30)
     readings["temperature_c"] = temperature_c(readings["time_s"])
@@ -195,10 +194,10 @@ class Soak:
             "late acknowledgements": (faults, "late_s", draw.uniform(5, 120)),
             "repeated acknowledgements": (faults, "twice", True),
             "150 s modem wait": (faults, "activation_s", 149),
-            "bad network time": (faults, "network_error_s", draw.choice((None, -3600, 53 * _YEAR_S))),
+            "bad network time": (faults, "network_error_s", draw.choice((None, -HOUR_S, 53 * YEAR_S))),
             "SHT30 fails": (conditions, "sht30", draw.choice(("absent", "bad CRC"))),
             "low supply": (conditions, "supply_mv", 11_000),
-            "FPGA fails": (self._fpga, "fault", draw.choice(list(Fault))),
+            "FPGA fails": (self._fpga, "fault", draw.choice(list(FpgaFault))),
         }
         passing: dict[str, Callable[[], object]] = {
             "mute modem": partial(setattr, faults, "mute", True),
@@ -233,7 +232,7 @@ class Soak:
             (passing | resetting)[kind]()
 
     def _mend_later(self, kind: str, mend: Callable[[], object]) -> None:
-        self._mends[kind] = (self.simulation.clock() + self._random.uniform(600, 3 * 3600), mend)
+        self._mends[kind] = (self.simulation.clock() + self._random.uniform(600, 3 * HOUR_S), mend)
 
     def _freeze(self) -> None:
         self._await_power()
@@ -247,7 +246,7 @@ class Soak:
         running = parameters.decode(self._model.block)
         running.settings[parameters.REFERENCE_LENGTH] += 1
         block = parameters.encode(running.settings, running.network)
-        self._model = Model.model_validate(self._model.model_dump() | {"block": block})
+        self._model = StackModel.model_validate(self._model.model_dump() | {"block": block})
         self.depot.models.ship(self.depot.models.add({SITE.device: self._model}, by="soak"), by="soak")
         self._shipped_version = self._model.version
         if "monitor and broker down" not in self._mends:

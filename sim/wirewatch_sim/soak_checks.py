@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wirewatch.durations import DAY_S
 from wirewatch_core import topics
 from wirewatch_core.batch import decode_batch
 from wirewatch_core.errors import FormatError
 from wirewatch_core.health import decode_health
 from wirewatch_core.reading import DISPLACEMENT, TIME
 from wirewatch_core.units import CMM_PER_MM, TIME_UNCERTAIN
-from wirewatch_sim.board import HEAP_KB, Board
+from wirewatch_sim.board import HEAP_KB, VirtualBoard
 from wirewatch_sim.modems.sim_card import PIN_ATTEMPTS
 from wirewatch_sim.soak_updates import UpdateOutcome
 
-_DAY_MS = 86_400_000
+_DAY_MS = DAY_S * 1000
 _PERIOD_MS = 30_000
 _BOOT_MS = 2000
 _HEAP_TOLERANCE_BYTES = 2048  # the FPGA driver holds 1.3 kB less while the FPGA is down
@@ -38,7 +39,7 @@ class Check(NamedTuple):
 
 
 def check_soak(
-    board: Board,
+    board: VirtualBoard,
     stored: np.ndarray,
     injected: Counter[str],
     power_cuts: int,
@@ -93,7 +94,7 @@ def check_soak(
     ]
 
 
-def _sent(board: Board, channel: str, decode: Callable[[bytes], Any]) -> list[tuple[int, Any]]:
+def _sent(board: VirtualBoard, channel: str, decode: Callable[[bytes], Any]) -> list[tuple[int, Any]]:
     messages = []
     for time_ms, topic, payload in board.modem.mqtt.published or ():
         if topic.endswith(channel):
@@ -102,7 +103,7 @@ def _sent(board: Board, channel: str, decode: Callable[[bytes], Any]) -> list[tu
     return messages
 
 
-def _check_stored(board: Board, stored: np.ndarray, queued: int, dropped: int) -> Check:
+def _check_stored(board: VirtualBoard, stored: np.ndarray, queued: int, dropped: int) -> Check:
     """Each sequence number was sent with one content only, and the database holds just those contents."""
     sent = sorted(
         {
@@ -147,6 +148,6 @@ def _check_heap(reports: list[dict]) -> Check:
     late = median_low(report["free_heap"] for report in reports[-quarter:])
     return Check(
         late >= early - _HEAP_TOLERANCE_BYTES,
-        f"the heap did not grow in {reports[-1]['uptime_s'] / 86400:.1f} days without a reset: "
+        f"the heap did not grow in {reports[-1]['uptime_s'] / DAY_S:.1f} days without a reset: "
         f"{early} then {late} bytes free of {HEAP_KB} kB",
     )

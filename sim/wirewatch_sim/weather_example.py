@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from wirewatch.durations import DAY_S
 from wirewatch.errors import InputError
 from wirewatch.tables import csv_text, write_table
 from wirewatch.weather import grades
@@ -88,7 +89,7 @@ def in_words(simulated: pl.DataFrame) -> pl.DataFrame:
 def fault_log(simulated: pl.DataFrame, *, seed: int = 0) -> pl.DataFrame:
     random = np.random.default_rng(seed)
     days = np.repeat(simulated["date"].to_numpy(), simulated["faults"])
-    times = days + random.integers(86_400, size=len(days)).astype("timedelta64[s]")
+    times = days + random.integers(DAY_S, size=len(days)).astype("timedelta64[s]")
     lines = random.choice(list(LINES_KM), len(days), p=_EXPOSURE / _EXPOSURE.sum())
     shares = np.repeat(simulated["cause_shares"].to_numpy(), simulated["faults"], axis=0)
     causes = [random.choice(_CAUSES, p=own) for own in shares]

@@ -12,7 +12,7 @@ from wirewatch.cli.fpga import record_models
 from wirewatch.tables import TableOptions
 from wirewatch.tools import find_tool
 from wirewatch_fpga.board import CLOCK_MHZ, SCK_MHZ
-from wirewatch_fpga.port import Accelerator
+from wirewatch_fpga.port import AcceleratorCore
 from wirewatch_fpga.simulator import Simulator, to_verilog
 from wirewatch_fpga.stimulus import random_runs
 from wirewatch_fpga.verification import PINS_BENCH, Verifier
@@ -25,7 +25,7 @@ MODELS_PER_LINE = 2
 def print_times(folder):
     iverilog = find_tool("iverilog")
     cycles = Verifier(iverilog, folder).check_datapath(300).cycles_per_update
-    pins = Simulator(iverilog, folder / "pins", to_verilog(Accelerator()))
+    pins = Simulator(iverilog, folder / "pins", to_verilog(AcceleratorCore()))
     frame_us = pins.run(PINS_BENCH, list(random_runs(1, 0)))["frame_ps"] / 1e6
     print(f"{'one update, simulated':48}{'cycles':>8}{'us':>8}")
     for name, microseconds in (

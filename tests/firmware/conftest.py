@@ -2,7 +2,7 @@ import pytest
 
 from tests.firmware.rig import START_S, Rig, running_broker
 from wirewatch.firmware import compiled_firmware
-from wirewatch_sim.board import Board, WireState
+from wirewatch_sim.board import VirtualBoard, WireState
 from wirewatch_sim.modems import MODELS
 
 
@@ -45,7 +45,7 @@ def family(request):
 @pytest.fixture
 def board(tmp_path):
     """A board with the firmware's modules and nothing else, for running small programs on."""
-    bare = Board(tmp_path / "board", START_S * 1000, lambda _: WireState(25, 40, 1000, 0))
+    bare = VirtualBoard(tmp_path / "board", START_S * 1000, lambda _: WireState(25, 40, 1000, 0))
     bare.write_files(compiled_firmware())
     yield bare
     bare.close()

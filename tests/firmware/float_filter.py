@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wirewatch.settings import Settings
+from wirewatch.settings import FilterSettings
 from wirewatch_core import parameters, step
 
 LAGS_S = np.array([60, 300, 1200, 4800])
@@ -26,7 +26,7 @@ def filter_in_floats(block, readings, outliers):
     The readings are complete and less than five minutes apart.
     """
     decoded = parameters.decode(block)
-    settings = Settings.of_parameters(decoded)
+    settings = FilterSettings.of_parameters(decoded)
     lags = np.full(4, readings["temperature_c"][0] - settings.reference_c)
     gust = wind = train_bias = warmth = bend = held = one_sided = last_s = run = 0
     state, covariance, filtered, disagreed = np.zeros(2), np.zeros((2, 2)), [], []

@@ -11,7 +11,7 @@ from wirewatch_core.batch import Batch
 from wirewatch_core.filter import Filter
 from wirewatch_core.reading import DISPLACEMENT, FILTERED, FLAGS, HUMIDITY, TEMPERATURE, TIME, VIBRATION
 from wirewatch_core.units import ZERO_SET
-from wirewatch_sim.fpga import Fault, Fpga, blank_bitstream
+from wirewatch_sim.fpga import Fpga, FpgaFault, blank_bitstream
 
 
 def test_readings_match_the_wire_and_go_in_batches(rig):
@@ -35,7 +35,7 @@ def test_the_filtered_value_is_the_same_from_the_fpga_and_without_it(make_rig):
     rig.run(400)
     assert rig.health["fpga"] == "ok"
     assert fpga.update_count >= 13
-    fpga.fault = Fault.WRONG
+    fpga.fault = FpgaFault.WRONG
     rig.displacement_mm += 20
     rig.run(1000)
     assert rig.health["fpga"] == "wrong answer"

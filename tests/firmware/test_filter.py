@@ -11,7 +11,7 @@ from tests.firmware.float_filter import filter_in_floats
 from tests.manual import ROOT
 from wirewatch.filtering import HostFilter, hundredths
 from wirewatch.readings import blank_readings
-from wirewatch.settings import Settings
+from wirewatch.settings import FilterSettings
 from wirewatch.tools import find_tool
 from wirewatch.training import train
 from wirewatch_core import parameters, step
@@ -122,7 +122,7 @@ def test_it_finds_the_weights_at_every_corner_of_the_range(temperature_cc, lengt
 
 
 def test_a_lone_glitch_is_skipped_and_a_lasting_jump_is_followed():
-    device = Filter(parameters.decode(Settings.of_line(10, 1000, 20).block()))
+    device = Filter(parameters.decode(FilterSettings.of_line(10, 1000, 20).block()))
     lengths_mm = [1000] * 20 + [1300] + [1000] * 5 + [1200] * 3
     filtered = [device.update(START_S + 30 * i, 1000, 100 * mm, 50) / 100 for i, mm in enumerate(lengths_mm)]
     assert filtered[20] == pytest.approx(1000, abs=0.5)
@@ -131,7 +131,7 @@ def test_a_lone_glitch_is_skipped_and_a_lasting_jump_is_followed():
 
 @pytest.mark.parametrize("gap_s", [600, 10**6])
 def test_wind_at_a_start_or_after_a_gap_is_not_taken_for_a_train(gap_s):
-    settings = replace(Settings.of_line(10, 1000, 20), wind_lean=2, train_lean=15)
+    settings = replace(FilterSettings.of_line(10, 1000, 20), wind_lean=2, train_lean=15)
     device = Filter(parameters.decode(settings.block()))
     device.update(START_S, 1000, 100_000, 0)
     filtered = [device.update(START_S + gap_s + 30 * index, 1000, 101_000, 500) for index in range(20)]
@@ -145,7 +145,7 @@ def test_readings_far_apart_follow_a_fall_at_once():
 
 
 def test_a_missing_length_has_no_filtered_value_and_a_failed_thermometer_moves_nothing():
-    device = Filter(parameters.decode(Settings.of_line(10, 1000, 20).block()))
+    device = Filter(parameters.decode(FilterSettings.of_line(10, 1000, 20).block()))
     readings = [(1000, 100_000), (1000, MISSING), (MISSING, 100_000), (13_000, 100_000), (-4500, 100_000)]
     filtered = [device.update(START_S + 30 * index, *reading, 50) for index, reading in enumerate(readings)]
     assert filtered == [100_000, MISSING, 100_000, 100_000, 100_000]

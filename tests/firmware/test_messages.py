@@ -15,7 +15,7 @@ from wirewatch_core.envelope import unwrap, wrap
 from wirewatch_core.errors import FormatError
 from wirewatch_core.health import FIELDS, decode_health, encode_health
 from wirewatch_core.reading import CHANNELS
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_core.units import MISSING
 from wirewatch_core.update import decode_update, encode_update
 
@@ -194,7 +194,7 @@ def test_a_malformed_health_report_is_refused(message, cause):
 
 
 def test_version_1_settings_open_with_their_defaults():
-    opened = Settings(json.loads(json.dumps(SETTINGS)))
+    opened = BoardSettings(json.loads(json.dumps(SETTINGS)))
     assert (opened.period_s, opened.upload_s, opened.broker_port, opened.update_key) == (30, 300, 8883, KEY)
 
 
@@ -221,4 +221,4 @@ def test_version_1_settings_open_with_their_defaults():
 )
 def test_wrong_settings_are_refused_by_name(change, cause):
     with pytest.raises(FormatError, match=cause):
-        Settings(SETTINGS | change)
+        BoardSettings(SETTINGS | change)

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wirewatch.settings import Settings
+from wirewatch.settings import FilterSettings
 from wirewatch_core import parameters
 from wirewatch_core.errors import FormatError
 
-SETTINGS = Settings(
+SETTINGS = FilterSettings(
     reference_c=12.5,
     reference_mm=1234.5,
     lag_slopes_mm_per_k=(1.5, 20.25, -3.0, 0.5),
@@ -27,7 +27,7 @@ BLOCK = SETTINGS.block()
 
 
 def test_every_setting_comes_back_from_its_block():
-    assert Settings.of_parameters(parameters.decode(BLOCK)) == SETTINGS
+    assert FilterSettings.of_parameters(parameters.decode(BLOCK)) == SETTINGS
 
 
 def test_a_change_to_any_byte_is_refused():

@@ -12,8 +12,8 @@ from wirewatch_core import spi_frames as frames
 from wirewatch_device.accelerator import AUDIT_EVERY_STEPS
 from wirewatch_fpga.remote import RemoteGateware
 from wirewatch_fpga.stimulus import lifelike_run, random_runs
-from wirewatch_sim.board import Board, WireState
-from wirewatch_sim.fpga import CLOCK, Fault, Fpga, SoftwareLogic, blank_bitstream
+from wirewatch_sim.board import VirtualBoard, WireState
+from wirewatch_sim.fpga import CLOCK, Fpga, FpgaFault, SoftwareLogic, blank_bitstream
 
 SPARE_GPIO = 11
 
@@ -79,7 +79,7 @@ def fault(kind):
 
 
 def new_board(folder, part):
-    return Board(folder, 0, lambda _: WireState(20, 50, 1000, 0), fpga=part)
+    return VirtualBoard(folder, 0, lambda _: WireState(20, 50, 1000, 0), fpga=part)
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ def test_every_stack_is_restored_after_the_fpga_is_loaded_again(statuses):
 def test_a_fault_that_spares_the_known_answer_is_found_by_the_next_audit(statuses):
     class WrongInUpdates(ScriptedFpga):
         def transfer(self, sck_gpio, data):
-            self.fault = Fault.WRONG if self.step_count > 1 and data[0] == frames.UPDATE else None
+            self.fault = FpgaFault.WRONG if self.step_count > 1 and data[0] == frames.UPDATE else None
             return super().transfer(sck_gpio, data)
 
     seen = statuses(WrongInUpdates(), steady_turns(AUDIT_EVERY_STEPS + 1), wrong=range(1, AUDIT_EVERY_STEPS))
@@ -139,17 +139,17 @@ def test_a_fault_that_spares_the_known_answer_is_found_by_the_next_audit(statuse
 
 def test_a_dim_cdone_does_not_stop_a_working_fpga(statuses):
     part = Fpga()
-    part.fault = Fault.DIM_CDONE
+    part.fault = FpgaFault.DIM_CDONE
     assert statuses(part, steady_turns(6)) == ["ok"] * 6
 
 
 @pytest.mark.parametrize(
     ("kind", "status"),
     [
-        (Fault.MISSING, "not configured"),
-        (Fault.SILENT, "no answer"),
-        (Fault.NOISY, "no answer"),
-        (Fault.WRONG, "wrong answer"),
+        (FpgaFault.MISSING, "not configured"),
+        (FpgaFault.SILENT, "no answer"),
+        (FpgaFault.NOISY, "no answer"),
+        (FpgaFault.WRONG, "wrong answer"),
     ],
 )
 def test_software_takes_over_until_the_fault_is_mended(statuses, kind, status):
@@ -171,7 +171,7 @@ def test_logic_that_resets_with_cdone_high_is_noticed(statuses):
 
 def test_a_lasting_fault_is_retried_ever_more_rarely(statuses):
     part = ScriptedFpga()
-    part.fault = Fault.WRONG
+    part.fault = FpgaFault.WRONG
     assert set(statuses(part, steady_turns(150))) == {"wrong answer"}
     assert part.configuration_count == 8
 

@@ -8,7 +8,7 @@ from wirewatch_fpga.kalman import Kalman
 from wirewatch_fpga.membership import Membership
 from wirewatch_fpga.multiplier import WideMultiplier
 from wirewatch_fpga.network_store import NetworkStore
-from wirewatch_fpga.port import Accelerator
+from wirewatch_fpga.port import AcceleratorCore
 from wirewatch_fpga.rule import RuleOutput
 from wirewatch_fpga.simulator import Simulator, to_verilog
 from wirewatch_fpga.spi import SpiTarget
@@ -31,4 +31,4 @@ def test_component_passes_its_bench(name, iverilog, tmp_path):
 
 
 def test_port_keeps_to_the_protocol(iverilog, tmp_path):
-    Simulator(iverilog, tmp_path, to_verilog(Accelerator())).run("tests.fpga.protocol_bench.protocol")
+    Simulator(iverilog, tmp_path, to_verilog(AcceleratorCore())).run("tests.fpga.protocol_bench.protocol")

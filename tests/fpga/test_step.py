@@ -12,7 +12,7 @@ from wirewatch.tools import find_tool
 from wirewatch_core import spi_frames as frames
 from wirewatch_core import step as core
 from wirewatch_core.errors import FormatError
-from wirewatch_fpga.stimulus import Run, lifelike_run, random_runs
+from wirewatch_fpga.stimulus import UpdateSequence, lifelike_run, random_runs
 from wirewatch_sim.fpga import SoftwareLogic
 
 MM, MM2 = core.LENGTH_PER_MM, core.VARIANCE_PER_MM2
@@ -49,7 +49,7 @@ def test_stays_close_with_the_least_drift_and_most_noise(decay):
     rng = random.Random(decay)
     noises = {"offset_noise": 8, "bias_noise": 40, "bias_decay": decay, "measurement_noise": 2000 * MM2}
     updates = [(None, inputs_of(measured=round(rng.gauss(0, 45 * MM)), **noises)) for _ in range(3000)]
-    assert_close_to_floating_point(Run(FLAT, updates))
+    assert_close_to_floating_point(UpdateSequence(FLAT, updates))
 
 
 def test_falls_back_smoothly_on_the_base_outside_the_sets():
@@ -57,7 +57,7 @@ def test_falls_back_smoothly_on_the_base_outside_the_sets():
         SETS, WIDTHS, [[150 * core.CONSEQUENT_PER_MM, 0, 0, 0]] * 27, [1] * 27, 512, 1
     )
     sweep = [(None, inputs_of(x1=x1, skip=1)) for x1 in range(4096, 16384, 16)]
-    assert_close_to_floating_point(Run(network, sweep))
+    assert_close_to_floating_point(UpdateSequence(network, sweep))
     assert core.network_output(network, 0, 0, 0) > 145 * MM
     assert core.network_output(network, 0, core.WORD_MAX, 0) == 0
 
@@ -73,7 +73,7 @@ def test_a_slow_bias_decays_to_nothing():
     updates = [(state, inputs_of(bias_decay=32690, skip=1))] + [
         (None, inputs_of(bias_decay=32690, skip=1))
     ] * 3000
-    *_, last = answers(Run(FLAT, updates))
+    *_, last = answers(UpdateSequence(FLAT, updates))
     assert last[core.BIAS] < 0.03 * core.STATE_LENGTH_PER_MM
 
 
@@ -85,7 +85,7 @@ def test_reseats_on_a_distant_reading(jump_mm):
         (None, inputs_of(measured=jump_mm * MM, offset_noise=40, gate=16, **steady)),
         (None, inputs_of(measured=jump_mm * MM, offset_noise=core.VARIANCE_MAX, **steady)),
     ]
-    *_, rejected, reseated = answers(Run(FLAT, settle + jump))
+    *_, rejected, reseated = answers(UpdateSequence(FLAT, settle + jump))
     assert rejected[core.STATE_SIZE :] == [0, 0, jump_mm * MM, 1]
     assert reseated[core.STATE_SIZE + core.FILTERED] / MM == pytest.approx(jump_mm, abs=0.1)
     assert 1 < reseated[core.OFFSET_VARIANCE] / MM2 < 1.2
@@ -93,7 +93,7 @@ def test_reseats_on_a_distant_reading(jump_mm):
 
 def test_results_stay_in_range_and_fit_64_bit_arithmetic():
     for run in random_runs(1500, 7):
-        words = Run(
+        words = UpdateSequence(
             np.array(run.network),
             [(state and list(np.array(state)), np.array(x)) for state, x in run.updates],
         )

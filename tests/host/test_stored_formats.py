@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.host.watching import hours, shifted, watched
-from wirewatch.model import Model, load_models
+from wirewatch.model import StackModel, load_models
 from wirewatch.replay import replay
 
 FOLDER = Path(__file__).parent / "version-1"
@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parent / "version-1"
 def test_a_model_of_format_1_keeps_its_parameters_and_baseline_and_carries_on_watching():
     models = load_models(FOLDER)
     assert models["w01"].version == 4004517825
-    assert Model.from_json(models["w01"].to_json()) == models["w01"]
+    assert StackModel.from_json(models["w01"].to_json()) == models["w01"]
     result = replay({"w01": shifted(watched(8), 60, 130, 160)}, None, models)
     (alarm,) = result.alarms
     assert alarm.kind == "aging"

@@ -8,7 +8,7 @@ import pytest
 from tests.host.watching import DAY_S, SCENARIO, START_S, healthy_line, models, shifted, watched
 from tests.scoring import KnownLine
 from wirewatch.errors import InputError
-from wirewatch.model import Model, load_models, save_models
+from wirewatch.model import StackModel, load_models, save_models
 from wirewatch.replay import replay
 from wirewatch.training import model_error_mm, train
 from wirewatch.training.curve import fit_network
@@ -171,4 +171,4 @@ def test_models_survive_their_files(tmp_path):
 )
 def test_a_damaged_model_is_refused_with_the_cause(changes, cause):
     with pytest.raises(InputError, match=cause):
-        Model.from_json(json.dumps(json.loads(models()["w01"].to_json()) | changes))
+        StackModel.from_json(json.dumps(json.loads(models()["w01"].to_json()) | changes))

@@ -2,7 +2,7 @@
 
 from machine import UART, Pin
 
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_device import pins
 from wirewatch_device.errors import ModemError
 from wirewatch_device.modems.at import BAUD, BUFFER_BYTES
@@ -37,7 +37,7 @@ def open_hardware() -> ModemHardware:
     )
 
 
-def find_transport(hardware: ModemHardware, settings: Settings) -> "Waiting[Transport]":
+def find_transport(hardware: ModemHardware, settings: BoardSettings) -> "Waiting[Transport]":
     """Asking at every start means that a modem can be exchanged without a change of settings."""
     identity = yield from hardware.identity()
     for driver in _DRIVERS:

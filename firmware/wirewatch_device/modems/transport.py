@@ -1,7 +1,7 @@
 """The interface between the firmware and any modem, with the part that 3GPP TS 27.007 makes common."""
 
 from wirewatch_core import layout
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_device import storage
 from wirewatch_device.errors import CommandRefusedError, ModemError, ModemTimeoutError
 from wirewatch_device.modems.at import numbers, printable
@@ -48,7 +48,7 @@ class Transport:
     _LINK_LOST: "tuple[bytes, ...]" = ()
     _SET_UP: "tuple[str, ...]" = ()
 
-    def __init__(self, hardware: ModemHardware, settings: Settings, model: str = "") -> None:
+    def __init__(self, hardware: ModemHardware, settings: BoardSettings, model: str = "") -> None:
         self.model = model
         self.inbox: list[tuple[bytes, bytes]] = []
         self.is_prepared = self.is_linked = False

@@ -2,7 +2,7 @@
 
 import time
 
-from wirewatch_core.settings import HIGH_FIRST, LOW_FIRST, MODBUS, PARITIES, Settings, StackSettings
+from wirewatch_core.settings import HIGH_FIRST, LOW_FIRST, MODBUS, PARITIES, BoardSettings, StackSettings
 from wirewatch_device.errors import SensorError
 from wirewatch_device.sensors.modbus import ModbusBus, ModbusEncoder
 from wirewatch_device.sensors.rope import open_encoders
@@ -18,7 +18,7 @@ _WAIT_MS = 60_000
 _SAMPLE_MS = 50
 
 
-class _Travel:
+class _RopeTravel:
     def __init__(self, stack: StackSettings, encoder: "Encoder") -> None:
         self.stack = stack
         self.furthest_mm = 0
@@ -33,13 +33,13 @@ class _Travel:
         return moved_mm
 
 
-def pull_test(settings: Settings, channel: int) -> str:
+def pull_test(settings: BoardSettings, channel: int) -> str:
     """Return what was seen, or raise SensorError with the likely remedy."""
     encoders = open_encoders(settings)
     others = []
     for stack in settings.stacks:
         try:
-            others.append(_Travel(stack, encoders[stack.channel]))
+            others.append(_RopeTravel(stack, encoders[stack.channel]))
         except SensorError as error:
             if stack.channel == channel:
                 raise SensorError(str(error) + _parity_remedy(settings, stack))
@@ -73,7 +73,7 @@ def pull_test(settings: Settings, channel: int) -> str:
     raise SensorError(f"it moved only {own.furthest_mm} mm in {_WAIT_MS // 1000} s")
 
 
-def _note_movement(other: _Travel) -> None:
+def _note_movement(other: _RopeTravel) -> None:
     try:
         moved_mm = other.moved_mm()
     except SensorError:
@@ -86,7 +86,7 @@ def _word_order_remedy(stack: StackSettings, suffix: str) -> str:
     return f"its count jumps by more than any rope's length; try --set modbus_word_order{suffix}={other}"
 
 
-def _parity_remedy(settings: Settings, stack: StackSettings) -> str:
+def _parity_remedy(settings: BoardSettings, stack: StackSettings) -> str:
     for parity in PARITIES:
         if parity != settings.modbus_parity:
             try:

@@ -2,7 +2,7 @@
 
 from wirewatch_core import formats, layout
 from wirewatch_core.reading import DISPLACEMENT
-from wirewatch_core.settings import MODBUS, Settings, StackSettings
+from wirewatch_core.settings import MODBUS, BoardSettings, StackSettings
 from wirewatch_core.units import COUNT_RESUMED, MISSING, ZERO_SET
 from wirewatch_device import storage
 from wirewatch_device.errors import SensorError
@@ -22,7 +22,7 @@ _UM_PER_CMM = 10
 _MAX_LENGTH_CMM = 10_000_000
 
 
-def open_encoders(settings: Settings) -> "dict[int, Encoder]":
+def open_encoders(settings: BoardSettings) -> "dict[int, Encoder]":
     """By channel."""
     if settings.encoder != MODBUS:
         return {settings.stacks[0].channel: QuadratureEncoder()}
@@ -30,7 +30,7 @@ def open_encoders(settings: Settings) -> "dict[int, Encoder]":
     return {stack.channel: ModbusEncoder(bus, stack) for stack in settings.stacks}
 
 
-def set_zero(settings: Settings, channel: int, length_cmm: int) -> None:
+def set_zero(settings: BoardSettings, channel: int, length_cmm: int) -> None:
     """Record that the rope is now this long. Reset straight afterwards; may raise SensorError."""
     queue = ReadingQueue()
     storage.save(
@@ -51,7 +51,7 @@ class Rope:
     """
 
     def __init__(
-        self, settings: Settings, stack: StackSettings, encoder: "Encoder", queue: ReadingQueue
+        self, settings: BoardSettings, stack: StackSettings, encoder: "Encoder", queue: ReadingQueue
     ) -> None:
         self.channel = stack.channel
         self.status = OK

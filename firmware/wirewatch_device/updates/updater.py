@@ -5,7 +5,7 @@ import sys
 from wirewatch_core import transfer
 from wirewatch_core.errors import FormatError
 from wirewatch_core.health import ACCEPTED, ON_TRIAL
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 from wirewatch_device import storage
 from wirewatch_device.clock import Clock
 from wirewatch_device.durations import HOUR_S, MINUTE_S, backoff_s
@@ -40,7 +40,7 @@ class Updater:
     def __init__(
         self,
         boot: "BootProgram",
-        settings: Settings,
+        settings: BoardSettings,
         clock: Clock,
         queue: ReadingQueue,
         sampler: Sampler,

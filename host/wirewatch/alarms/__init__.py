@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from wirewatch.alarms.alarm import Alarm, Assessment, Changes, Curves, Status
+from wirewatch.alarms.alarm import Alarm, Assessment, Changes, Curves, StackStatus
 from wirewatch.alarms.evidence import Evidence, describe
 from wirewatch.alarms.kinds import KINDS, Kind
 from wirewatch.alarms.neighbours import line_of
@@ -19,7 +19,7 @@ __all__ = [
     "Engine",
     "Evidence",
     "Kind",
-    "Status",
+    "StackStatus",
     "describe",
     "line_of",
 ]

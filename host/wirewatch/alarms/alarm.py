@@ -49,7 +49,7 @@ class Assessment(Curves):
 
 
 @dataclass(frozen=True)
-class Status:
+class StackStatus:
     """A stack as of its last reading. None stands for unknown."""
 
     learning: bool

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wirewatch.alarms.alarm import Alarm, Assessment, Changes, Curves, Status
+from wirewatch.alarms.alarm import Alarm, Assessment, Changes, Curves, StackStatus
 from wirewatch.alarms.expectation import learned
 from wirewatch.alarms.line import PATIENCE_S, Line
 from wirewatch.alarms.neighbours import line_of
 from wirewatch.alarms.stack import Stack
 from wirewatch.baselines import Baseline
-from wirewatch.model import LearnedResponses, Model
+from wirewatch.model import LearnedResponses, StackModel
 from wirewatch.sites import Site
 from wirewatch.work import Work
 
@@ -27,7 +27,7 @@ class Engine:
         self,
         key: str,
         site: Site | None,
-        model: Model | None,
+        model: StackModel | None,
         since_s: float | None = None,
         *,
         baselines: Sequence[Baseline] = (),
@@ -94,7 +94,7 @@ class Engine:
         """The standing ones."""
         return list(self._stacks[key].state.arbiter.alarms.values())
 
-    def status(self, key: str) -> Status:
+    def status(self, key: str) -> StackStatus:
         return self._stacks[key].status()
 
     def learned(self, key: str) -> LearnedResponses:

@@ -10,7 +10,7 @@ from wirewatch.compiled import jitable, record
 
 
 @dataclass(frozen=True)
-class Meaning:
+class FindingType:
     kind: Kind
     urgent: bool | None = None  # where it differs from its kind
     is_sudden: bool = False  # each one is a fault of its own, even while an earlier one stands
@@ -24,29 +24,29 @@ class Meaning:
 
 # The names are those of the evidence's sentences.
 MEANINGS = {
-    "step": Meaning("aging", is_sudden=True),
-    "load": Meaning("load", is_sudden=True),
-    "slip": Meaning("slip"),
-    "slip_rising": Meaning("slip", is_reported=False),  # the other end reports it
-    "creep": Meaning("aging"),
-    "high": Meaning("load", urgent=False),
-    "jam": Meaning("jam"),
-    "binding": Meaning("binding"),
-    "ice": Meaning("ice"),
-    "near_ground": Meaning("travel"),
-    "near_top": Meaning("travel"),
-    "at_limit": Meaning("travel", urgent=True),
-    "no_temperature": Meaning("sensor"),
-    "no_length": Meaning("sensor"),
-    "dead_encoder": Meaning("sensor"),
-    "reversed": Meaning("sensor"),
-    "count": Meaning("sensor", overrides_others=False),
-    "fall": Meaning("break"),
-    "ground": Meaning("break"),
-    "caught": Meaning("break"),
-    "fixed_rule": Meaning("aging"),
-    "silence": Meaning("offline"),
-    "silence_after_fall": Meaning("offline", urgent=True),
+    "step": FindingType("aging", is_sudden=True),
+    "load": FindingType("load", is_sudden=True),
+    "slip": FindingType("slip"),
+    "slip_rising": FindingType("slip", is_reported=False),  # the other end reports it
+    "creep": FindingType("aging"),
+    "high": FindingType("load", urgent=False),
+    "jam": FindingType("jam"),
+    "binding": FindingType("binding"),
+    "ice": FindingType("ice"),
+    "near_ground": FindingType("travel"),
+    "near_top": FindingType("travel"),
+    "at_limit": FindingType("travel", urgent=True),
+    "no_temperature": FindingType("sensor"),
+    "no_length": FindingType("sensor"),
+    "dead_encoder": FindingType("sensor"),
+    "reversed": FindingType("sensor"),
+    "count": FindingType("sensor", overrides_others=False),
+    "fall": FindingType("break"),
+    "ground": FindingType("break"),
+    "caught": FindingType("break"),
+    "fixed_rule": FindingType("aging"),
+    "silence": FindingType("offline"),
+    "silence_after_fall": FindingType("offline", urgent=True),
 }
 NAMES = list(MEANINGS)
 COMPARISONS: tuple[Comparison, ...] = get_args(Comparison)

@@ -13,9 +13,9 @@ from wirewatch.alarms.slots import SLOT, SLOT_BUILDER, fill_slots
 from wirewatch.alarms.thermometer import THERMOMETER, drop_wrong_temperatures
 from wirewatch.durations import DAY_S
 from wirewatch.filtering import TRACE, HostFilter
-from wirewatch.model import Model
+from wirewatch.model import StackModel
 from wirewatch.readings import blank_readings
-from wirewatch.settings import Settings
+from wirewatch.settings import FilterSettings
 from wirewatch.sites import Site
 from wirewatch_core import parameters
 
@@ -33,7 +33,7 @@ _NO_READINGS, _NO_TRACE, _NO_CONDITIONS = blank_readings(0), np.zeros(0, TRACE),
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedReadings:
     trace: np.ndarray
     slots: np.ndarray
     findings: list[Finding]
@@ -41,11 +41,13 @@ class Checked:
     jumps: list[tuple[float, float]]  # the onset and size of each sudden movement
 
 
-def _parameters(site: Site | None, model: Model | None) -> parameters.Parameters:
+def _parameters(site: Site | None, model: StackModel | None) -> parameters.Parameters:
     if model:
         return parameters.decode(model.block)
     if site:
-        return parameters.decode(Settings.of_line(10, site.length_mm(10.0), site.slope_mm_per_k).block())
+        return parameters.decode(
+            FilterSettings.of_line(10, site.length_mm(10.0), site.slope_mm_per_k).block()
+        )
     return parameters.default()
 
 
@@ -59,11 +61,15 @@ class ReadingChecks:
         self._block: parameters.Parameters | None = None
         self._period: Period | None = None
 
-    def configure(self, site: Site | None, model: Model | None, is_restored: bool = False) -> None:
+    def configure(self, site: Site | None, model: StackModel | None, is_restored: bool = False) -> None:
         """`is_restored` says that the arrays come from a snapshot under other parameters."""
         block, state = _parameters(site, model), self.safeguard[0]
         if is_restored or not self._block or vars(block) != vars(self._block):
-            self._block, self.settings, self.filter = block, Settings.of_parameters(block), HostFilter(block)
+            self._block, self.settings, self.filter = (
+                block,
+                FilterSettings.of_parameters(block),
+                HostFilter(block),
+            )
             self.open_slot[:], self.builder["last_mm"] = 0, 0
         self.version, self._period = block.version, None
         self._steady_s = model.steady_temperature_s if model else DAY_S / 2
@@ -79,7 +85,7 @@ class ReadingChecks:
     def arrays(self) -> list[np.ndarray]:
         return [self.thermometer, self.safeguard, self.builder, self.open_slot, self.filter.words]
 
-    def check(self, readings: np.ndarray, period: Period) -> Checked:
+    def check(self, readings: np.ndarray, period: Period) -> CheckedReadings:
         """Take the next readings, which all lie in that period."""
         if period is not self._period:
             self._enter(period)
@@ -87,7 +93,7 @@ class ReadingChecks:
         drop_wrong_temperatures(self.thermometer, readings, self._steady_s)
         events = safeguard.guard(self.safeguard, readings, period.is_working, conditions)
         trace = self.filter.run(readings)
-        checked = Checked(trace, self._fill_slots(readings, trace, conditions, -1), [], [], [])
+        checked = CheckedReadings(trace, self._fill_slots(readings, trace, conditions, -1), [], [], [])
         for event in events:
             self._add_event(checked, period, *event)
         return checked
@@ -138,7 +144,7 @@ class ReadingChecks:
 
     def _add_event(
         self,
-        checked: Checked,
+        checked: CheckedReadings,
         period: Period,
         what: int,
         time_s: float,

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from wirewatch.alarms import forecast
-from wirewatch.alarms.alarm import Curves, Status
+from wirewatch.alarms.alarm import Curves, StackStatus
 from wirewatch.alarms.arbiter import Arbiter
 from wirewatch.alarms.detectors import travel
 from wirewatch.alarms.detectors.fixed_rule import FixedRule
@@ -19,14 +19,14 @@ from wirewatch.alarms.expectation.stack import EXPECTATION
 from wirewatch.alarms.findings import NAMES, Finding
 from wirewatch.alarms.judging import DETECTION
 from wirewatch.alarms.periods import periods_of
-from wirewatch.alarms.reading_checks import Checked, ReadingChecks
+from wirewatch.alarms.reading_checks import CheckedReadings, ReadingChecks
 from wirewatch.alarms.silence import Silence
 from wirewatch.alarms.slots import SLOT, SLOT_S
 from wirewatch.baselines import Baseline
 from wirewatch.compiled import SOURCE_CHECKSUM
 from wirewatch.durations import HOUR_S
 from wirewatch.errors import InputError
-from wirewatch.model import Model
+from wirewatch.model import StackModel
 from wirewatch.sites import Site
 from wirewatch.work import Work
 
@@ -67,7 +67,7 @@ class Stack:
         self._creep: tuple[int, float | None] = (-1, None)
 
     def configure(
-        self, site: Site | None, model: Model | None, baselines: Sequence[Baseline], work: Sequence[Work]
+        self, site: Site | None, model: StackModel | None, baselines: Sequence[Baseline], work: Sequence[Work]
     ) -> None:
         self.site, self.model = site, model
         self.baselines = baselines or ([model.baseline] if model else [])
@@ -129,7 +129,7 @@ class Stack:
         rows = judged[np.searchsorted(judged[1:, 0], time_s, "right")]
         return Curves(filtered_mm, curve_mm + rows[:, 1], rows[:, 2])
 
-    def status(self) -> Status:
+    def status(self) -> StackStatus:
         state, expectation = self.state, self.expectation[0]
         own, silence = expectation["level"], state.silence
         has_curve = bool(own["slope_mm_per_k"]) and state.length_mm is not None
@@ -138,7 +138,7 @@ class Stack:
             self._creep = (own["day_count"], forecast.creep_mm_per_month(own))
         travel_left = forecast.forecast_travel(own, self.site, state.length_mm, self._creep[1] or 0.0)
         extra_friction_mm = float(expectation["friction"]["extra_mm"])
-        return Status(
+        return StackStatus(
             learning=self.model is None,
             last_time_s=silence.times_s[-1] if silence.times_s else None,
             silent_after_s=silence.limit_s,
@@ -190,7 +190,7 @@ class Stack:
     def _arrays(self) -> list[np.ndarray]:
         return [*self.checks.arrays(), self.expectation, self.detection]
 
-    def _take(self, checked: Checked, time_s: np.ndarray, is_working: bool) -> None:
+    def _take(self, checked: CheckedReadings, time_s: np.ndarray, is_working: bool) -> None:
         state = self.state
         self.found += checked.findings
         if checked.jumps:

@@ -10,7 +10,7 @@ import click
 from wirewatch.cli._data import Command
 from wirewatch.errors import InputError, SetupError
 from wirewatch.flash.settings import parse_choices
-from wirewatch_core.settings import INCREMENTAL, MODBUS, Settings, StackSettings
+from wirewatch_core.settings import INCREMENTAL, MODBUS, BoardSettings, StackSettings
 
 if TYPE_CHECKING:
     from wirewatch.flash.cable import Cable
@@ -64,7 +64,7 @@ def parse_pairs(pairs: tuple[str, ...], **options: object) -> dict[str, str]:
     return texts | {name: str(value) for name, value in options.items() if value is not None}
 
 
-def find_stack(settings: Settings, name: str) -> StackSettings:
+def find_stack(settings: BoardSettings, name: str) -> StackSettings:
     """By its name or else its channel. A board's only stack needs neither."""
     stacks = settings.stacks
     known = {str(stack.channel): stack for stack in stacks} | {stack.device: stack for stack in stacks}
@@ -75,12 +75,12 @@ def find_stack(settings: Settings, name: str) -> StackSettings:
     raise InputError(f"the board {settings.device} reads {listed}. {hint}")
 
 
-def lengths_by_channel(settings: Settings, lengths: Lengths) -> dict[int, int]:
+def lengths_by_channel(settings: BoardSettings, lengths: Lengths) -> dict[int, int]:
     return {find_stack(settings, name).channel: length_mm for name, length_mm in lengths.items()}
 
 
 def run_checks(
-    cable: "Cable", settings: Settings, stacks: Sequence[StackSettings], lengths_mm: Mapping[int, int]
+    cable: "Cable", settings: BoardSettings, stacks: Sequence[StackSettings], lengths_mm: Mapping[int, int]
 ) -> None:
     from wirewatch.flash.commissioning import commission
 

@@ -9,7 +9,7 @@ from wirewatch.cli._data import show_table
 if TYPE_CHECKING:
     import polars as pl
 
-    from wirewatch.weather import Training
+    from wirewatch.weather import WeatherTraining
 
 _TITLES = {
     "auc": "AUC",
@@ -26,7 +26,7 @@ def show_frame(frame: "pl.DataFrame") -> None:
     show_table(frame.columns, ([_cell(value) for value in row] for row in frame.rows()))
 
 
-def show_training(training: "Training") -> None:
+def show_training(training: "WeatherTraining") -> None:
     from wirewatch.weather.model import DAYS_PER_MONTH
 
     model = training.model

@@ -14,7 +14,7 @@ from wirewatch.files import replacing
 
 if TYPE_CHECKING:
     from wirewatch.tables import TableOptions
-    from wirewatch_fpga.stimulus import Run
+    from wirewatch_fpga.stimulus import UpdateSequence
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _COUNT = click.IntRange(0, 100_000_000)
@@ -37,7 +37,7 @@ def build(output: Path) -> None:
     """
     from wirewatch.tools import find_tool
     from wirewatch_fpga.datapath import CYCLE_BOUND
-    from wirewatch_fpga.port import Accelerator
+    from wirewatch_fpga.port import AcceleratorCore
     from wirewatch_fpga.proof import prove_cycle_bound
     from wirewatch_fpga.simulator import to_verilog
     from wirewatch_fpga.verification import Verifier
@@ -50,7 +50,7 @@ def build(output: Path) -> None:
         prove_cycle_bound()
     report = {**built.figures, "cycles_per_update": findings.cycles_per_update, "cycles_proved": CYCLE_BOUND}
     _write(output / "wirewatch.bin", built.bitstream.read_bytes())
-    _write(output / "wirewatch.v", to_verilog(Accelerator()).encode())
+    _write(output / "wirewatch.v", to_verilog(AcceleratorCore()).encode())
     _write_json(output / "report.json", report)
     click.echo(
         "{logic_cells} logic cells, {dsps} DSPs and {block_rams} block RAMs. {cycles_per_update} cycles an "
@@ -100,14 +100,14 @@ def verify(
     from tqdm import tqdm
 
     from wirewatch.tools import find_tool
-    from wirewatch_fpga.stimulus import Run
+    from wirewatch_fpga.stimulus import UpdateSequence
     from wirewatch_fpga.verification import Verifier
 
     summary = output / "verification.json"
     summary.unlink(missing_ok=True)
     recorded = record_models(readings, models, readings_per_model, options) if readings and models else {}
     runs = list(recorded.values())
-    short_runs = [Run(run.network, run.updates[:_PIN_UPDATES_PER_MODEL]) for run in runs]
+    short_runs = [UpdateSequence(run.network, run.updates[:_PIN_UPDATES_PER_MODEL]) for run in runs]
     netlist = cached_build().netlist if netlist_updates else None
     iverilog = find_tool("iverilog")
     faster_simulator = find_tool("verilator") if verilator else None
@@ -137,7 +137,7 @@ def verify(
 
 def record_models(
     readings_path: Path, models_path: Path, count: int, options: "TableOptions"
-) -> dict[str, "Run"]:
+) -> dict[str, "UpdateSequence"]:
     """The steps that each device's filter takes on `count` of its readings."""
     from wirewatch.filtering import hundredths
     from wirewatch.model import load_models

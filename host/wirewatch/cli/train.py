@@ -4,16 +4,17 @@ from typing import TYPE_CHECKING
 import click
 
 from wirewatch.cli._readings import Inputs, output_option, plots_option, readings_inputs
+from wirewatch.durations import DAY_S
 from wirewatch.errors import InputError
 
 if TYPE_CHECKING:
-    from wirewatch.model import Method, Model
+    from wirewatch.model import Method, StackModel
 
 
-def _describe(model: "Model") -> str:
+def _describe(model: "StackModel") -> str:
     summary = model.summary
     return (
-        f"{model.device}: {(summary.last_s - summary.first_s) / 86400:.1f} days, "
+        f"{model.device}: {(summary.last_s - summary.first_s) / DAY_S:.1f} days, "
         f"{summary.coldest_c:.1f} to {summary.hottest_c:.1f} C, {summary.slope_mm_per_k:.1f} mm/K. "
         f"Detects steps from {summary.smallest_step_mm:.0f} mm "
         f"and creep from {summary.smallest_creep_mm:.0f} mm."

@@ -9,16 +9,16 @@ import polars as pl
 from wirewatch.errors import InputError
 from wirewatch.flash.settings import Fields, is_setting, parse_choices
 from wirewatch.sites import DEVICE_COLUMN
-from wirewatch.tables import Column, Kind, read_table, write_table
+from wirewatch.tables import Column, ColumnKind, read_table, write_table
 
 PASSED, FAILED, NOT_FLASHED = "pass", "failed", "not flashed"
 
 _LIST_COLUMNS = (
-    Column("board", Kind.TEXT, required=False),
-    Column("device", Kind.TEXT, required=False, aliases=DEVICE_COLUMN.aliases),
+    Column("board", ColumnKind.TEXT, required=False),
+    Column("device", ColumnKind.TEXT, required=False, aliases=DEVICE_COLUMN.aliases),
 )
 _RESULT_COLUMNS = tuple(
-    Column(name, Kind.TEXT, blank_ok=True)
+    Column(name, ColumnKind.TEXT, blank_ok=True)
     for name in ("time", "board", "usb_serial", "image", "result", "detail")
 )
 

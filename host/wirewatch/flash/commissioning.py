@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from wirewatch.flash.cable import Cable
 from wirewatch_core import layout
-from wirewatch_core.settings import INCREMENTAL, Settings, StackSettings
+from wirewatch_core.settings import INCREMENTAL, BoardSettings, StackSettings
 
 _CHECK_S = 600  # more than all the timeouts of any one check together
 _PREPARE = """
@@ -19,7 +19,7 @@ _NO_ZERO = "not set, so no displacement is sent. On the mast, run `wirewatch com
 
 def commission(
     cable: Cable,
-    settings: Settings,
+    settings: BoardSettings,
     stacks: Sequence[StackSettings],
     ask_length_mm: Callable[[StackSettings], int | None],
     say: Callable[[str], None],

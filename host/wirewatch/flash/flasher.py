@@ -13,7 +13,7 @@ from wirewatch.flash.commissioning import commission
 from wirewatch.flash.install import check_owner, install, new_settings, read_settings
 from wirewatch.flash.settings import Fields, checked
 from wirewatch.monitor.depot import Depot
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 
 _THIS_COMPUTER = ("localhost", "127.0.0.1", "::1")
 _POLL_S = 0.5
@@ -40,8 +40,8 @@ class Flasher:
         board: str,
         old: Fields,
         choices: Fields,
-        check: Callable[[Settings], object] = lambda _: None,
-    ) -> Settings:
+        check: Callable[[BoardSettings], object] = lambda _: None,
+    ) -> BoardSettings:
         """`check` may refuse the new settings before anything is written."""
         enrolment = self.depot.boards.enrol(board, by=self.by)
         new = new_settings(enrolment, old, choices, self.depot.now_s())

@@ -14,7 +14,7 @@ from wirewatch.flash.settings import Fields, channels_keeping_zero, checked
 from wirewatch_core import formats, layout
 from wirewatch_core.health import ON_TRIAL
 from wirewatch_core.reading import CHANNELS
-from wirewatch_core.settings import Settings
+from wirewatch_core.settings import BoardSettings
 
 if TYPE_CHECKING:
     from wirewatch.monitor.store.boards import Enrolment
@@ -44,7 +44,7 @@ def read_settings(cable: Cable) -> Fields:
                 raise SetupError(f"this board is no Wirewatch device, and holds {found[0]}. {_TO_ERASE}")
             return {}
         fields = _read_json(cable, settings_path)
-        Settings(fields)
+        BoardSettings(fields)
     except (ValueError, AttributeError, LookupError, TypeError) as error:
         raise SetupError(f"cannot use the board's settings: {error}. {_TO_ERASE}") from error
     return fields

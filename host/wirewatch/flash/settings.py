@@ -7,7 +7,7 @@ from typing import Any
 from wirewatch.errors import InputError
 from wirewatch_core import formats
 from wirewatch_core.errors import FormatError
-from wirewatch_core.settings import OF_A_STACK, Settings, changed_over_the_air, split_channel
+from wirewatch_core.settings import OF_A_STACK, BoardSettings, changed_over_the_air, split_channel
 from wirewatch_core.signing import KEY_BYTES
 
 Fields = Mapping[str, Any]
@@ -47,7 +47,7 @@ def is_setting(name: str) -> bool:
 
 
 def _defaults() -> dict[str, Any]:
-    settings = Settings(_FROM_DEPOT)
+    settings = BoardSettings(_FROM_DEPOT)
     return vars(settings) | {name: getattr(settings.stacks[0], name) for name in OF_A_STACK}
 
 
@@ -61,9 +61,9 @@ def _typed(texts: Mapping[str, str]) -> dict[str, str | int]:
     }
 
 
-def checked(fields: Fields) -> Settings:
+def checked(fields: Fields) -> BoardSettings:
     try:
-        return Settings(dict(fields))
+        return BoardSettings(dict(fields))
     except FormatError as error:
         raise InputError(str(error)) from error
 
@@ -71,7 +71,7 @@ def checked(fields: Fields) -> Settings:
 def channels_keeping_zero(old: Fields, new: Fields) -> set[int]:
     """A zero means nothing to another stack or encoder, or on another scale."""
 
-    def encoders(settings: Settings) -> set[tuple]:
+    def encoders(settings: BoardSettings) -> set[tuple]:
         return {
             (stack.channel, stack.device, settings.encoder, *(getattr(stack, name) for name in OF_A_STACK))
             for stack in settings.stacks

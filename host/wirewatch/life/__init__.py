@@ -3,8 +3,8 @@
 from wirewatch.life.histories import read_inspections, read_repairs
 from wirewatch.life.model import Model
 from wirewatch.life.prediction import backtest, predict
-from wirewatch.life.report import Report
-from wirewatch.life.training import Settings, Training, train
+from wirewatch.life.report import LifeReport
+from wirewatch.life.training import LifeTraining, Settings, train
 
-__all__ = ["Model", "Report", "Settings", "Training", "backtest", "predict", "train"]
+__all__ = ["LifeReport", "LifeTraining", "Model", "Settings", "backtest", "predict", "train"]
 __all__ += ["read_inspections", "read_repairs"]

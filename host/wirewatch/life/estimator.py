@@ -5,7 +5,7 @@ import numpy as np
 from wirewatch.life.features import Features
 from wirewatch.life.folds import Folds
 from wirewatch.life.learners import Learner, fit_trees
-from wirewatch.life.predictors import Bag, Stack
+from wirewatch.life.predictors import FoldAverage, StackedLearners
 from wirewatch.life.stored import Stored
 
 COVERAGE = 0.9
@@ -20,8 +20,8 @@ _SNAP = 0.015
 class Intervals(Stored):
     """Quantiles of the errors on unseen assets, stretched until they cover enough of those."""
 
-    below: Bag
-    above: Bag
+    below: FoldAverage
+    above: FoldAverage
     stretch: float
 
     @classmethod
@@ -57,7 +57,7 @@ class Intervals(Stored):
 
 class Estimator(Stored):
     features: Features
-    stack: Stack
+    stack: StackedLearners
     intervals: Intervals
     longest: float  # no estimate or bound exceeds this
 

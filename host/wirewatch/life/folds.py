@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from wirewatch.errors import SetupError
 from wirewatch.life.learners import Learner, Setting
-from wirewatch.life.predictors import Bag, Predictor
+from wirewatch.life.predictors import FoldAverage, Predictor
 
 _SEARCH_ROWS = 4000
 _CLUSTER_WAIT_S = 15
@@ -21,7 +21,7 @@ Plan = dict[str, tuple[Learner, Setting]]
 
 @dataclass(frozen=True)
 class Fit:
-    bag: Bag
+    bag: FoldAverage
     unseen: np.ndarray  # each row as predicted by the member that did not see its asset
 
 
@@ -40,7 +40,7 @@ class Folds:
         for name, results in self._run(plan, held, len(self.fold) // 3 if final else 0).items():
             unseen = np.empty(len(self.fold), np.float32)
             unseen[np.concatenate(held)] = np.concatenate([predicted for _, predicted in results])
-            fits[name] = Fit(Bag(members=[member for member, _ in results]), unseen)
+            fits[name] = Fit(FoldAverage(members=[member for member, _ in results]), unseen)
         return fits
 
     def errors(self, plan: Plan, folds: int) -> dict[str, np.ndarray]:

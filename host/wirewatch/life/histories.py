@@ -15,15 +15,15 @@ import polars.selectors as cs
 from wirewatch.durations import DAY_S
 from wirewatch.errors import InputError
 from wirewatch.life.assets import named_by
-from wirewatch.tables import Column, Kind, TableOptions, read_table
+from wirewatch.tables import Column, ColumnKind, TableOptions, read_table
 from wirewatch.tables.headers import plain_name
 
 _log = logging.getLogger(__name__)
 
 _MICROSECONDS_PER_DAY = DAY_S * 1e6
-_ASSET = Column("asset", Kind.TEXT, aliases=("mast", "pillar", "pole", "支柱号"), names_series=True)
-_TIME = Column("time", Kind.TIME_OR_NUMBER, aliases=("date", "timestamp", "cycle", "日期", "时间"))
-_RUL = Column("rul", Kind.NUMBER, False, ("rul_days", "remaining_life", "remaining_useful_life"))
+_ASSET = Column("asset", ColumnKind.TEXT, aliases=("mast", "pillar", "pole", "支柱号"), names_series=True)
+_TIME = Column("time", ColumnKind.TIME_OR_NUMBER, aliases=("date", "timestamp", "cycle", "日期", "时间"))
+_RUL = Column("rul", ColumnKind.NUMBER, False, ("rul_days", "remaining_life", "remaining_useful_life"))
 
 
 def read_inspections(path: Path | str, options: TableOptions | None = None) -> pl.DataFrame:
@@ -41,7 +41,7 @@ def _read(path: Path | str, options: TableOptions, columns: list[Column], others
     *first, last = options.columns.get("asset", "").split("+")
     parts = {f"part {number} of the asset": header for number, header in enumerate(first, 1)}
     options = replace(options, columns={**options.columns, **parts, "asset": last}) if parts else options
-    columns = [_ASSET, *columns, *(Column(name, Kind.TEXT) for name in parts)]
+    columns = [_ASSET, *columns, *(Column(name, ColumnKind.TEXT) for name in parts)]
     table = read_table(path, columns, options, keep_other=others, allow_empty=others == "text")
     if others == "text":
         renamed = {plain_name(header): name for name, header in options.columns.items()}

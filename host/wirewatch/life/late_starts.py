@@ -12,7 +12,7 @@ from wirewatch.life.estimator import Estimator
 from wirewatch.life.features import Summariser, at_start
 from wirewatch.life.histories import Histories
 from wirewatch.life.learners import DEFAULT
-from wirewatch.life.predictors import Stack
+from wirewatch.life.predictors import StackedLearners
 from wirewatch.life.stored import Stored
 from wirewatch.life.training_set import TrainingSet
 
@@ -33,7 +33,7 @@ class LateStarts(Stored):
         samples = TrainingSet.prepare(_cut(histories, seed), summariser, DEFAULT, fold_count, seed)
         learner = DEFAULT.learners[_LEARNER]
         fit = samples.folds.fit({_LEARNER: (learner, learner.initial)})[_LEARNER]
-        estimator = samples.estimator(Stack(bases={_LEARNER: fit.bag}, meta=None), fit.unseen)
+        estimator = samples.estimator(StackedLearners(bases={_LEARNER: fit.bag}, meta=None), fit.unseen)
         sample = np.random.default_rng(seed).permutation(len(summary))[:3000]
         usual = np.median(_share_at_start(estimator, summary[sample]))
         return cls(estimator=estimator, threshold=_WORN * usual)

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
-from wirewatch.life.predictors import Neighbours, Network, Predictor, SupportVectors, Trees
+from wirewatch.life.predictors import DenseNetwork, NearestNeighbours, Predictor, SupportVectors, Trees
 
 Setting = dict[str, Any]
 TREE_LEARNERS = ("XGBoost", "GBDT", "RF")
@@ -78,16 +78,16 @@ def _perceptron(
 
 def _fit_network(
     features: np.ndarray, targets: np.ndarray, seed: int, *, batch: int, epochs: int, **options: Any
-) -> Network:
+) -> DenseNetwork:
     network = _perceptron(seed, min(batch, len(targets)), **options).set_params(max_iter=epochs)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         network.fit(features, targets)
-    return Network(weights=network.coefs_, biases=network.intercepts_)
+    return DenseNetwork(weights=network.coefs_, biases=network.intercepts_)
 
 
 def _fit_averaged(
     features: np.ndarray, targets: np.ndarray, seed: int, *, updates: int, **options: Any
-) -> Network:
+) -> DenseNetwork:
     """Average the weights of the last epochs, which cancels the jitter of a high learning rate."""
     network = _perceptron(seed, min(128, len(targets)), **options)
     # Each call has a fixed cost, so a small table is repeated within calls rather than by more of them.
@@ -98,23 +98,23 @@ def _fit_averaged(
         network.partial_fit(features, targets)
         recent.append([array.copy() for array in network.coefs_ + network.intercepts_])
     arrays = [np.mean(copies, axis=0) for copies in zip(*recent, strict=True)]
-    return Network(weights=arrays[: len(network.coefs_)], biases=arrays[len(network.coefs_) :])
+    return DenseNetwork(weights=arrays[: len(network.coefs_)], biases=arrays[len(network.coefs_) :])
 
 
 def _fit_committee(
     features: np.ndarray, targets: np.ndarray, seed: int, *, copies: int = 1, **options: Any
-) -> Network:
+) -> DenseNetwork:
     """The mean of networks from different random starts, laid side by side as one."""
     networks = [_fit_averaged(features, targets, seed + 1000 * copy, **options) for copy in range(copies)]
     first, *middle, last = zip(*(network.weights for network in networks), strict=True)
     *hidden, output = zip(*(network.biases for network in networks), strict=True)
-    return Network(
+    return DenseNetwork(
         weights=[np.hstack(first), *(block_diag(*layer) for layer in middle), np.vstack(last) / copies],
         biases=[*map(np.concatenate, hidden), np.mean(output, axis=0)],
     )
 
 
-def _fit_blend(opinions: np.ndarray, targets: np.ndarray, seed: int, **options: Any) -> Network:
+def _fit_blend(opinions: np.ndarray, targets: np.ndarray, seed: int, **options: Any) -> DenseNetwork:
     """An MLP that corrects a weighted mean of the learners, and so starts from a good answer."""
     count = opinions.shape[1]
     errors = (opinions - targets[:, None]).astype(float)
@@ -127,7 +127,7 @@ def _fit_blend(opinions: np.ndarray, targets: np.ndarray, seed: int, **options: 
     remainder = targets - opinions @ shortcut
     remainder = gain * (remainder - remainder.mean())
     network = _fit_averaged(opinions, remainder, seed, layers=1, updates=300, **options)
-    return Network(
+    return DenseNetwork(
         weights=[network.weights[0], network.weights[1] / gain],
         biases=[network.biases[0], network.biases[1] / gain],
         shortcut=shortcut,
@@ -156,8 +156,10 @@ def _fit_rbf(
     return _fit_svm(features, targets, seed, gamma=sharpness / features.shape[1], **options)
 
 
-def _fit_neighbours(features: np.ndarray, targets: np.ndarray, seed: int, *, neighbours: int) -> Neighbours:
-    return Neighbours(points=features, targets=targets, count=min(neighbours, len(targets)))
+def _fit_neighbours(
+    features: np.ndarray, targets: np.ndarray, seed: int, *, neighbours: int
+) -> NearestNeighbours:
+    return NearestNeighbours(points=features, targets=targets, count=min(neighbours, len(targets)))
 
 
 def _method(learners: dict[str, Setting], meta: Setting, **others: Any) -> Method:

@@ -14,7 +14,7 @@ from wirewatch.life.estimator import Estimator
 from wirewatch.life.features import Summariser
 from wirewatch.life.histories import Histories, time_per_rul
 from wirewatch.life.late_starts import LateStarts
-from wirewatch.life.novelty import Familiar
+from wirewatch.life.novelty import TrainingRange
 from wirewatch.life.repairs import Repairs
 from wirewatch.life.stored import Stored
 
@@ -36,7 +36,7 @@ class Model(Stored):
     summariser: Summariser
     estimator: Estimator
     late_starts: LateStarts | None
-    familiar: Familiar
+    familiar: TrainingRange
     repairs: Repairs | None
     # Version 1 has neither of these.
     naming_columns: list[str] = Field(default=[])  # that name an asset, besides `asset`
@@ -54,7 +54,7 @@ class Model(Stored):
             summariser=summariser,
             estimator=estimator,
             late_starts=LateStarts.fit(histories, summariser, summary, fold.max() + 1, seed) if cut else None,
-            familiar=Familiar.fit(histories, summary[:, 0]),
+            familiar=TrainingRange.fit(histories, summary[:, 0]),
             repairs=Repairs.fit(histories, summariser.conditions.wear(histories.values), fold, seed),
             naming_columns=histories.naming,
             time_per_rul=time_per_rul(histories),

@@ -11,7 +11,7 @@ _AGE_MARGIN = 1.1
 _NAMES_SHOWN = 3
 
 
-class Familiar(Stored):
+class TrainingRange(Stored):
     lowest: Array
     highest: Array
     centre: Array
@@ -20,7 +20,7 @@ class Familiar(Stored):
     oldest: float
 
     @classmethod
-    def fit(cls, histories: Histories, levels: np.ndarray) -> "Familiar":
+    def fit(cls, histories: Histories, levels: np.ndarray) -> "TrainingRange":
         # Quantiles, lest one glitch in training make every later one look familiar.
         lowest, highest = np.nanquantile(histories.values, [0.0005, 0.9995], axis=0, method="nearest")
         centre = levels.mean(axis=0)

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from wirewatch.files import replacing
-from wirewatch.life.report import META, STACK, Report
+from wirewatch.life.report import META, STACK, LifeReport
 
 _MEASUREMENTS_SHOWN = 15
 _POINTS_SHOWN = 4000
@@ -24,7 +24,7 @@ _COLOURS |= {"KNN": "#e69f00", STACK: "#000000", META: "#000000"}
 _STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "wirewatch", "font.size": 10}
 
 
-def write_page(report: Report, path: Path | str) -> None:
+def write_page(report: LifeReport, path: Path | str) -> None:
     """Write one HTML page with the plots inside it."""
     plots = (_contributions, _correlations, _search, _against_actual, _lives, _taylor)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -47,7 +47,7 @@ def _axes(width: float, height: float, **options: object) -> tuple[Figure, Axes]
     return figure, figure.add_subplot(**options)
 
 
-def _contributions(report: Report) -> Figure:
+def _contributions(report: LifeReport) -> Figure:
     shown = np.argsort(-np.sum(list(report.contributions.values()), axis=0))[:_MEASUREMENTS_SHOWN]
     figure, axes = _axes(8, 1.4 + 0.3 * len(shown), xlabel="Share of the error removed, %")
     for number, (name, shares) in enumerate(report.contributions.items()):
@@ -59,7 +59,7 @@ def _contributions(report: Report) -> Figure:
     return figure
 
 
-def _correlations(report: Report) -> Figure:
+def _correlations(report: LifeReport) -> Figure:
     names = [name for name in report.before if name != STACK]
     figure, axes = _axes(5, 4.4)
     lowest = report.correlations.min()
@@ -72,7 +72,7 @@ def _correlations(report: Report) -> Figure:
     return figure
 
 
-def _search(report: Report) -> Figure:
+def _search(report: LifeReport) -> Figure:
     figure = Figure((9, 2.6), layout="constrained")
     figure.supxlabel("Trial", fontsize=10)
     figure.supylabel(f"{report.objective}, {report.unit}", fontsize=10)
@@ -87,7 +87,7 @@ def _search(report: Report) -> Figure:
     return figure
 
 
-def _against_actual(report: Report) -> Figure:
+def _against_actual(report: LifeReport) -> Figure:
     figure, axes = _axes(5, 4.8, xlabel=f"Actual, {report.unit}", ylabel=f"Predicted, {report.unit}")
     shown = slice(None, None, len(report.held_out) // _POINTS_SHOWN + 1)
     axes.plot(report.held_out.left[shown], report.interval[shown, 0], ".", ms=4, alpha=0.35, rasterized=True)
@@ -97,7 +97,7 @@ def _against_actual(report: Report) -> Figure:
     return figure
 
 
-def _lives(report: Report) -> Figure:
+def _lives(report: LifeReport) -> Figure:
     held = report.held_out
     figure = Figure((9, 4.6), layout="constrained")
     figure.supxlabel(f"Time since the first inspection, {report.unit}", fontsize=10)
@@ -116,7 +116,7 @@ def _lives(report: Report) -> Figure:
     return figure
 
 
-def _taylor(report: Report) -> Figure:
+def _taylor(report: LifeReport) -> Figure:
     """Radius is standard deviation and angle is correlation, so distance from the truth is centred RMSE."""
     actual = report.held_out.left
     truth = actual.std() or 1

@@ -27,7 +27,7 @@ class Trees(Stored):
         return gains / (gains.sum() or 1)
 
 
-class Network(Stored):
+class DenseNetwork(Stored):
     """Layers with ReLU between them, plus an optional straight path from the inputs to the output."""
 
     kind: Literal["network"] = "network"
@@ -62,7 +62,7 @@ class SupportVectors(Stored):
         return products if self.kernel == "linear" else (self.gamma * products + self.coef0) ** self.degree
 
 
-class Neighbours(Stored):
+class NearestNeighbours(Stored):
     kind: Literal["neighbours"] = "neighbours"
     points: Array
     targets: Array
@@ -76,10 +76,10 @@ class Neighbours(Stored):
         return self.targets[np.concatenate(nearest)].mean(axis=1)
 
 
-Predictor = Annotated[Trees | Network | SupportVectors | Neighbours, Field(discriminator="kind")]
+Predictor = Annotated[Trees | DenseNetwork | SupportVectors | NearestNeighbours, Field(discriminator="kind")]
 
 
-class Bag(Stored):
+class FoldAverage(Stored):
     """The mean of one learner's fits to each fold. Predictions are shares of the longest life."""
 
     members: list[Predictor]
@@ -88,11 +88,11 @@ class Bag(Stored):
         return np.mean([member.predict(features) for member in self.members], axis=0).clip(0, 1)
 
 
-class Stack(Stored):
+class StackedLearners(Stored):
     """Base learners under a meta-learner, or one learner alone."""
 
-    bases: dict[str, Bag]
-    meta: Bag | None
+    bases: dict[str, FoldAverage]
+    meta: FoldAverage | None
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         opinions = np.column_stack([bag.predict(features) for bag in self.bases.values()])

@@ -8,7 +8,7 @@ import numpy as np
 from wirewatch.life.folds import Folds
 from wirewatch.life.histories import Histories
 from wirewatch.life.learners import Learner, fit_trees
-from wirewatch.life.predictors import Bag
+from wirewatch.life.predictors import FoldAverage
 from wirewatch.life.stored import Array, Stored
 
 _DETECTOR = Learner(fit_trees, {"trees": 60, "max_depth": 4, "learning_rate": 0.15}, rows=40_000)
@@ -20,7 +20,7 @@ class Repairs(Stored):
 
     before_or_between: Array  # digests of the training inspections that did not begin a life
     after: Array  # and of those that followed a repair
-    detector: Bag | None  # None if repairs do not show reliably
+    detector: FoldAverage | None  # None if repairs do not show reliably
 
     @classmethod
     def fit(cls, histories: Histories, wear: np.ndarray, fold: np.ndarray, seed: int) -> "Repairs | None":

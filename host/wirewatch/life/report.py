@@ -8,7 +8,7 @@ import polars as pl
 
 from wirewatch.life.histories import Histories
 from wirewatch.life.learners import Setting
-from wirewatch.life.search import Trial
+from wirewatch.life.search import SearchTrial
 
 STACK = "Stack"
 META = "Meta-learner"
@@ -28,7 +28,7 @@ def score(predicted: np.ndarray, actual: np.ndarray) -> Score:
 
 
 @dataclass(frozen=True)
-class Report:
+class LifeReport:
     method: str
     objective: str
     seed: int
@@ -44,7 +44,7 @@ class Report:
     correlations: np.ndarray
     contributions: dict[str, np.ndarray]  # by tree learner, for each measurement
     conditions: list[str]
-    trials: dict[str, list[Trial]]
+    trials: dict[str, list[SearchTrial]]
     best_settings: dict[str, Setting]
     longest: float
     unit: str

@@ -30,7 +30,7 @@ _MARGIN = 0.03  # Eq. 10's epsilon, as a share of the best error
 _Evaluate = Callable[[Plan], dict[str, float]]
 
 
-class Trial(BaseModel):
+class SearchTrial(BaseModel):
     setting: Setting
     error: float
 
@@ -38,10 +38,10 @@ class Trial(BaseModel):
 class _Journal(BaseModel):
     version: int
     fingerprint: str = ""
-    trials: dict[str, list[Trial]] = {}
+    trials: dict[str, list[SearchTrial]] = {}
 
 
-class Search:
+class BayesianSearch:
     """Each proposal depends only on the seed and the trials before it, so a resumed search ends the same."""
 
     def __init__(self, seed: int, fingerprint: str, journal: Path | None) -> None:
@@ -64,14 +64,14 @@ class Search:
                 and (setting := propose(learner, trials, self._seed))
             }
             for name, error in evaluate(plan).items():
-                self.trials.setdefault(name, []).append(Trial(setting=plan[name][1], error=error))
+                self.trials.setdefault(name, []).append(SearchTrial(setting=plan[name][1], error=error))
             self._save()
             longest_round_s = max(longest_round_s, time.monotonic() - began)
         tried = {name: self.trials.get(name, [])[:rounds] for name in learners}
         best = {name: min(own, key=lambda trial: trial.error).setting for name, own in tried.items() if own}
         return {name: (learner, best.get(name, learner.initial)) for name, learner in learners.items()}
 
-    def _resume(self) -> dict[str, list[Trial]]:
+    def _resume(self) -> dict[str, list[SearchTrial]]:
         if self._journal is None or not self._journal.exists():
             return {}
         try:
@@ -93,7 +93,7 @@ class Search:
                 scratch.write_text(journal.model_dump_json())
 
 
-def propose(learner: Learner, trials: list[Trial], seed: int) -> Setting | None:
+def propose(learner: Learner, trials: list[SearchTrial], seed: int) -> Setting | None:
     """The next setting to try, or None once all have been tried."""
     if not trials:
         return learner.initial

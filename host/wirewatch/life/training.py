@@ -18,9 +18,9 @@ from wirewatch.life.folds import Fit, Folds, Plan, deal_assets, workers
 from wirewatch.life.histories import Histories, arrange, split_at_repairs, split_where_rul_restarts
 from wirewatch.life.learners import METHODS, Learner
 from wirewatch.life.model import Model
-from wirewatch.life.predictors import Stack
-from wirewatch.life.report import META, STACK, Report, score
-from wirewatch.life.search import Search
+from wirewatch.life.predictors import StackedLearners
+from wirewatch.life.report import META, STACK, LifeReport, score
+from wirewatch.life.search import BayesianSearch
 from wirewatch.life.training_set import TrainingSet
 
 _log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ MIN_ASSETS = 10
 _FOLDS = 5
 _BASE_COUNT = 4
 
-_Contender = tuple[Stack, np.ndarray]  # and its predictions for assets that it had not seen
+_Contender = tuple[StackedLearners, np.ndarray]  # and its predictions for assets that it had not seen
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,15 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Training:
+class LifeTraining:
     model: Model
-    report: Report
-    finalists: dict[str, Stack]  # the stack and each single learner, fitted as the model was
+    report: LifeReport
+    finalists: dict[str, StackedLearners]  # the stack and each single learner, fitted as the model was
 
 
 def train(
     inspections: pl.DataFrame, repairs: pl.DataFrame | None = None, settings: Settings | None = None
-) -> Training:
+) -> LifeTraining:
     """Learn remaining life from `repairs` or, without them, from the inspections' `rul` column."""
     settings = settings or Settings()
     if settings.method not in METHODS:
@@ -98,10 +98,10 @@ class _Trainer:
         self._histories, self._settings, self._method = histories, settings, METHODS[settings.method]
         self._deadline = time.monotonic() + (settings.time_budget_s or math.inf)
         self._fold = deal_assets(histories.asset, histories.known, _FOLDS, settings.seed)
-        self._search = Search(settings.seed, _fingerprint(histories, settings), settings.journal)
+        self._search = BayesianSearch(settings.seed, _fingerprint(histories, settings), settings.journal)
         self._cut_short = False
 
-    def run(self) -> Training:
+    def run(self) -> LifeTraining:
         """Design without the held-out assets, learn from all, and judge the design on the held-out ones."""
         design = self._prepare(self._histories.take(self._fold != 0), _FOLDS - 1)
         began = time.monotonic()
@@ -126,7 +126,7 @@ class _Trainer:
         held = self._histories.take(self._fold == 0)
         summary, age = design.summariser.summarise(held, held.known), held.age[held.known]
         features = design.features.of(summary, age)
-        report = Report(
+        report = LifeReport(
             method=self._settings.method,
             objective=self._method.objective,
             seed=self._settings.seed,
@@ -148,7 +148,7 @@ class _Trainer:
             unit=model.unit if model.time_per_rul == 1 else "units of rul",
             cut_short=self._cut_short,
         )
-        return Training(model, report, {name: stack for name, (stack, _) in finalists.items()})
+        return LifeTraining(model, report, {name: stack for name, (stack, _) in finalists.items()})
 
     def _prepare(self, histories: Histories, fold_count: int) -> TrainingSet:
         self.bar.update()
@@ -200,8 +200,12 @@ def _contenders(
 ) -> dict[str, _Contender]:
     """Each learner alone, and then the stack of `bases`."""
     top = _opinions(samples, fits, bases).fit(meta, final=True)[META]
-    alone = {name: (Stack(bases={name: fit.bag}, meta=None), fit.unseen) for name, fit in fits.items()}
-    return alone | {STACK: (Stack(bases={name: fits[name].bag for name in bases}, meta=top.bag), top.unseen)}
+    alone = {
+        name: (StackedLearners(bases={name: fit.bag}, meta=None), fit.unseen) for name, fit in fits.items()
+    }
+    return alone | {
+        STACK: (StackedLearners(bases={name: fits[name].bag for name in bases}, meta=top.bag), top.unseen)
+    }
 
 
 def _opinions(samples: TrainingSet, fits: dict[str, Fit], bases: list[str]) -> Folds:

@@ -12,7 +12,7 @@ from wirewatch.life.features import Features, Summariser, candidate_features, cr
 from wirewatch.life.folds import Folds, deal_assets
 from wirewatch.life.histories import Histories
 from wirewatch.life.learners import TREE_LEARNERS, Method
-from wirewatch.life.predictors import Stack
+from wirewatch.life.predictors import StackedLearners
 
 _HEADROOM = 1.5  # censored lives may outlast the whole record
 
@@ -55,7 +55,7 @@ class TrainingSet:
             position=histories.position[labelled],
         )
 
-    def estimator(self, stack: Stack, unseen: np.ndarray) -> Estimator:
+    def estimator(self, stack: StackedLearners, unseen: np.ndarray) -> Estimator:
         """Give `stack` its intervals, from its predictions for assets that it had not seen."""
         predicted = unseen.clip(0, 1)
         # An expected life has none of the scatter of a real one, so censored lives are drawn instead.

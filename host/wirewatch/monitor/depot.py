@@ -14,7 +14,7 @@ from wirewatch.field_errors import explain_fields
 from wirewatch.files import replacing
 from wirewatch.monitor.notify.channels import Channels
 from wirewatch.monitor.rollout.models import Models
-from wirewatch.monitor.rollout.parameters import Parameters
+from wirewatch.monitor.rollout.parameters import ParameterUpdate
 from wirewatch.monitor.rollout.shipments import Shipments
 from wirewatch.monitor.store import audit, schema
 from wirewatch.monitor.store.alarms import Alarms
@@ -59,7 +59,7 @@ class Depot:
         self.alarms = Alarms(self.database)
         self.audit = audit.Audit(self.database)
         self.history = ReadingHistory(self.database)
-        kinds = [kind(self.database) for kind in (Parameters, FirmwareUpdate, SettingsUpdate)]
+        kinds = [kind(self.database) for kind in (ParameterUpdate, FirmwareUpdate, SettingsUpdate)]
         self.shipments = Shipments(self.database, kinds)
         self.updates = Updates(self.database, self.boards, self.shipments)
         self.models = Models(self.database, self.shipments)

@@ -21,17 +21,17 @@ from wirewatch.monitor.evaluation.imported import evaluate_history
 from wirewatch.monitor.rollout.healthy_readings import TRAINING_DAYS
 from wirewatch.monitor.rollout.kinds import Target
 from wirewatch.monitor.rollout.models import save_model
-from wirewatch.monitor.rollout.parameters import Parameters
+from wirewatch.monitor.rollout.parameters import ParameterUpdate
 from wirewatch.monitor.rollout.retraining import TrainedSite
 from wirewatch.monitor.store import audit, history, packing
-from wirewatch.monitor.store.database import Turns
+from wirewatch.monitor.store.database import WritePacer
 from wirewatch.monitor.store.records import SiteRecord
 from wirewatch.monitor.store.schema import alarms
 from wirewatch.monitor.store.site_queries import get_site
 from wirewatch.monitor.store.sites import note_import, set_model
 from wirewatch.monitor.store.work import add_work, read_work
 from wirewatch.readings import ReadingLog
-from wirewatch.readings.log import Beginnings
+from wirewatch.readings.log import FirstReadings
 from wirewatch.sites import Site
 from wirewatch.work import Work
 
@@ -179,7 +179,7 @@ def _train(
         windows = read_work(connection)
     work = {device: [each.for_engine() for each in windows[records[device].id]] for device in untrained}
     training = train(
-        Beginnings(log, untrained, _SEARCHED_S),
+        FirstReadings(log, untrained, _SEARCHED_S),
         {device: records[device].site for device in untrained},
         work=work,
     )
@@ -205,7 +205,7 @@ def _train(
         # Our own boards filter with the model too. Other loggers take none, and need no shipment.
         own = {record.id for record in records.values() if record.board.role == "device"}
         if for_boards := {target: each for target, each in targets.items() if target.site_id in own}:
-            depot.shipments.start(connection, Parameters.name, for_boards, by=by)
+            depot.shipments.start(connection, ParameterUpdate.name, for_boards, by=by)
         for target, each in targets.items():
             set_model(connection, cast(int, target.site_id), each)
 
@@ -219,7 +219,7 @@ def _store(
 ) -> None:
     total, done = sum(span.count for span in log.spans.values()), 0
     latest_s, misdated = depot.now_s() + _CLOCK_SLACK_S, Counter[str]()
-    turns = Turns()
+    turns = WritePacer()
     for stretch in log.stretches():
         for device, readings in stretch.items():
             done += len(readings)

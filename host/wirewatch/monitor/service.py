@@ -27,7 +27,7 @@ from wirewatch.monitor.site_state import view_of
 from wirewatch.monitor.store.boards import remember_broker
 from wirewatch.monitor.store.credentials import Keys
 from wirewatch.monitor.store.packing import UNFILTERED
-from wirewatch.monitor.store.records import AlarmRecord, Health, SiteRecord, SiteView
+from wirewatch.monitor.store.records import AlarmRecord, MonitorHealth, SiteRecord, SiteView
 from wirewatch.monitor.store.rejects import BAD, UNKNOWN
 from wirewatch.monitor.worker import Worker
 
@@ -83,7 +83,7 @@ class Monitor:
     def broker_address(self) -> str | None:
         return self._link.address if self._link else None
 
-    def health(self) -> Health:
+    def health(self) -> MonitorHealth:
         """Needs no database."""
         problems = (
             self._troubles() + self._notifier.problems + [job.problem for job in self._jobs if job.problem]
@@ -96,7 +96,7 @@ class Monitor:
                 f"have waited for {self.depot.now_s() - deferred[1]} s"
             )
         counts = self._worker.counts
-        return Health(
+        return MonitorHealth(
             problems,
             counts["messages"],
             counts["readings"],

@@ -13,7 +13,7 @@ from wirewatch.tables import TableOptions
 
 
 @dataclass(frozen=True)
-class Change:
+class SiteChange:
     device: str
     column: str
     old: str | None
@@ -23,7 +23,7 @@ class Change:
 @dataclass(frozen=True)
 class SiteImport:
     added: list[str]
-    changes: list[Change]
+    changes: list[SiteChange]
     unchanged: int
     retired: list[str]  # in the table, and still retired
 
@@ -78,11 +78,11 @@ def import_sites(
     )
 
 
-def _changes(old: Site, new: Site) -> Iterator[Change]:
+def _changes(old: Site, new: Site) -> Iterator[SiteChange]:
     before, after = old.columns(), new.columns()
     for name in before | after:
         if before.get(name) != after.get(name):
-            yield Change(new.device, name, _text(before.get(name)), _text(after.get(name)))
+            yield SiteChange(new.device, name, _text(before.get(name)), _text(after.get(name)))
 
 
 def _text(value: object) -> str | None:

@@ -2,10 +2,17 @@
 
 from dataclasses import replace
 
-from wirewatch.alarms import Status
+from wirewatch.alarms import StackStatus
 from wirewatch.alarms.line import PATIENCE_S
 from wirewatch.alarms.slots import SLOT_S
-from wirewatch.monitor.store.records import AlarmRecord, Latest, SiteRecord, SiteView, State, is_overdue
+from wirewatch.monitor.store.records import (
+    AlarmRecord,
+    LatestReading,
+    SiteRecord,
+    SiteView,
+    State,
+    is_overdue,
+)
 
 # The engine takes up a re-tensioning with the first whole slot after it, which may wait for a neighbour.
 _TAKING_UP_S = 2 * SLOT_S + PATIENCE_S
@@ -14,7 +21,11 @@ _DEVIATING_BANDS = 2
 
 
 def view_of(
-    record: SiteRecord, latest: Latest | None, status: Status | None, alarms: list[AlarmRecord], now_s: int
+    record: SiteRecord,
+    latest: LatestReading | None,
+    status: StackStatus | None,
+    alarms: list[AlarmRecord],
+    now_s: int,
 ) -> SiteView:
     standing = [alarm for alarm in alarms if alarm.cleared_s is None]
     is_urgent = any(alarm.urgent for alarm in standing)
@@ -43,7 +54,7 @@ def view_of(
     return SiteView(record, state, latest, status, alarms)
 
 
-def _is_deviating(status: Status | None) -> bool:
+def _is_deviating(status: StackStatus | None) -> bool:
     return bool(
         status and status.band_mm and abs(status.deviation_mm or 0) > _DEVIATING_BANDS * status.band_mm
     )

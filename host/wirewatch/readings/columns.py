@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from wirewatch.sites import DEVICE_COLUMN
-from wirewatch.tables import Column, Kind
+from wirewatch.tables import Column, ColumnKind
 
 TIME = Column(
     "time",
-    Kind.TIME,
+    ColumnKind.TIME,
     aliases=(
         *("timestamp", "datetime", "date", "ts", "unix_time", "epoch", "created_at", "last_changed"),
         *("日期", "时间", "日期时间", "采集时间"),
@@ -16,7 +16,7 @@ TIME = Column(
 DEVICE = replace(DEVICE_COLUMN, required=False)
 TEMPERATURE = Column(
     "temperature_c",
-    Kind.NUMBER,
+    ColumnKind.NUMBER,
     aliases=("temp", "air_temperature", "air_temp", "温度", "气温"),
     blank_ok=True,
     unit="C",
@@ -25,7 +25,7 @@ TEMPERATURE = Column(
 )
 HUMIDITY = Column(
     "humidity_pct",
-    Kind.NUMBER,
+    ColumnKind.NUMBER,
     required=False,
     aliases=("rh", "relative_humidity", "湿度"),
     unit="%",
@@ -33,7 +33,7 @@ HUMIDITY = Column(
 )
 LENGTH = Column(
     "displacement_mm",
-    Kind.NUMBER,
+    ColumnKind.NUMBER,
     aliases=("length", "a_value", "位移", "a值"),
     blank_ok=True,
     unit="mm",
@@ -41,20 +41,20 @@ LENGTH = Column(
     possible=(0, 6000),
 )
 HEIGHT = replace(LENGTH, name="height_mm", aliases=("b_value", "height_above_ground", "b值", "离地高度"))
-VIBRATION = Column("vibration_mm", Kind.NUMBER, False, ("振动",), unit="mm", possible=(0, 900))
+VIBRATION = Column("vibration_mm", ColumnKind.NUMBER, False, ("振动",), unit="mm", possible=(0, 900))
 POSITIONS = (LENGTH, HEIGHT)
 MEASURED = (*POSITIONS, TEMPERATURE, HUMIDITY, VIBRATION)
 # An export has these too.
 REPORTED = (
-    Column("filtered_mm", Kind.NUMBER, required=False, unit="mm"),
-    Column("parameter_version", Kind.NUMBER, required=False),
-    Column("flags", Kind.NUMBER, required=False),
+    Column("filtered_mm", ColumnKind.NUMBER, required=False, unit="mm"),
+    Column("parameter_version", ColumnKind.NUMBER, required=False),
+    Column("flags", ColumnKind.NUMBER, required=False),
 )
 
 # A table with a row for each value has these in place of the measured columns.
 LABEL = Column(
     "name",
-    Kind.TEXT,
+    ColumnKind.TEXT,
     aliases=(
         *("field", "key", "variable", "parameter", "metric", "quantity", "tag", "tag_name"),
         *("参数", "指标", "测点", "监测项"),
@@ -64,5 +64,7 @@ LABEL = Column(
 )
 # An export of InfluxDB can have all three of `entity_id`, `_field` and `_measurement`. The first counts.
 LABEL_SPELLINGS = (("entity_id",), LABEL.aliases, ("sensor", "channel", "measurement", "type", "topic"))
-VALUE = Column("value", Kind.NUMBER, aliases=("state", "reading", "值", "数值", "测量值"), blank_ok=True)
-UNIT = Column("unit", Kind.TEXT, required=False, aliases=("units", "unit_of_measurement", "单位"))
+VALUE = Column(
+    "value", ColumnKind.NUMBER, aliases=("state", "reading", "值", "数值", "测量值"), blank_ok=True
+)
+UNIT = Column("unit", ColumnKind.TEXT, required=False, aliases=("units", "unit_of_measurement", "单位"))

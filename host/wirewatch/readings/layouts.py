@@ -29,7 +29,7 @@ from wirewatch.readings.columns import (
 )
 from wirewatch.readings.labels import KnownNames, Label, read_label
 from wirewatch.tables import Column, TableOptions
-from wirewatch.tables.columns import Match, match_headers
+from wirewatch.tables.columns import HeaderMatch, match_headers
 from wirewatch.tables.grid import HeaderScore, check_limit
 from wirewatch.tables.headers import as_unit, header_parts
 from wirewatch.tables.reader import Source, TableReader
@@ -77,7 +77,7 @@ def find_layout(reader: TableReader, known: KnownNames) -> Layout:
     if TIME.name in missing:
         raise NoReadingsError(reader.lacking(missing))
     # "Length (T1A)" matches with an unknown unit, and may be one of several stacks.
-    first, *tied = matches.get(position.name, [Match(0, None)])
+    first, *tied = matches.get(position.name, [HeaderMatch(0, None)])
     several = sum(read_label(header, known, options).column in POSITIONS for header in reader.headers) > 1
     if (
         not missing
@@ -130,7 +130,7 @@ def _column_for_each_stack(reader: TableReader, known: KnownNames) -> Layout | N
     for index, served in _served(labels, headers).items():
         column = labels[index].column
         assert column
-        sources[str(index)] = Source(column, Match(index, labels[index].unit))
+        sources[str(index)] = Source(column, HeaderMatch(index, labels[index].unit))
         for device in served:
             if (other := columns_of[device].setdefault(column.name, index)) != index:
                 raise InputError(
@@ -221,7 +221,7 @@ def _row_for_each_value(reader: TableReader, known: KnownNames) -> Layout | None
                 )
             name = device if DEVICE.name in cells else _own_name(device, devices, known)
             routes.append(series[number] | {"key": key, "to": name or None})
-        sources[key] = Source(label.column, Match(value.index, label.unit))
+        sources[key] = Source(label.column, HeaderMatch(value.index, label.unit))
     routing = pl.DataFrame(routes, dict.fromkeys(routes[0], pl.String))
     keys = routing["key"].unique(maintain_order=True)
     for key in keys:

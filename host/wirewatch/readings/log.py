@@ -43,7 +43,7 @@ class _Scratch:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _SortedRows:
     """Rows in a scratch file, sorted by a key."""
 
     offset: int
@@ -52,7 +52,7 @@ class _Run:
     starts: np.ndarray  # where each key's rows start, and then where the last ends
 
     @classmethod
-    def write(cls, scratch: _Scratch, rows: np.ndarray, keys: np.ndarray) -> "_Run":
+    def write(cls, scratch: _Scratch, rows: np.ndarray, keys: np.ndarray) -> "_SortedRows":
         starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
         return cls(scratch.write(rows), rows.dtype, keys[starts], np.r_[starts, len(rows)])
 
@@ -62,7 +62,7 @@ class _Run:
 
 
 @dataclass(frozen=True)
-class Span:
+class ReadingSpan:
     count: int
     first_s: int
     last_s: int
@@ -72,11 +72,11 @@ class ReadingLog(Mapping[str, np.ndarray]):
     """Each device's READING array, sorted by time and without repeats, and read from disk when asked for."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self.spans: dict[str, Span] = {}
+        self.spans: dict[str, ReadingSpan] = {}
         self.grounds_mm: dict[str, float] = {}  # for devices whose files gave heights: a length at height 0
         self._scratch = _Scratch(folder)
         self._numbers: dict[str, int] = {}
-        self._stretches: list[tuple[_Run, int, int]] = []  # with their first and last times
+        self._stretches: list[tuple[_SortedRows, int, int]] = []  # with their first and last times
 
     def __enter__(self) -> "ReadingLog":
         return self
@@ -116,13 +116,13 @@ class ReadingLog(Mapping[str, np.ndarray]):
         """Add arrays that have some of READING's fields, and are later than all those before."""
         for device, rows in stretch.items():
             self._numbers.setdefault(device, len(self._numbers))
-            span = self.spans.get(device, Span(0, int(rows["time_s"][0]), 0))
-            self.spans[device] = Span(span.count + len(rows), span.first_s, int(rows["time_s"][-1]))
+            span = self.spans.get(device, ReadingSpan(0, int(rows["time_s"][0]), 0))
+            self.spans[device] = ReadingSpan(span.count + len(rows), span.first_s, int(rows["time_s"][-1]))
         devices = sorted(stretch, key=self._numbers.__getitem__)
         rows = np.concatenate([stretch[device] for device in devices])
         keys = np.repeat([self._numbers[device] for device in devices], [len(stretch[d]) for d in devices])
         self._stretches.append(
-            (_Run.write(self._scratch, rows, keys), rows["time_s"].min(), rows["time_s"].max())
+            (_SortedRows.write(self._scratch, rows, keys), rows["time_s"].min(), rows["time_s"].max())
         )
 
     def _parts(self, device: str, start_s: int, end_s: int) -> Iterator[np.ndarray]:
@@ -133,7 +133,7 @@ class ReadingLog(Mapping[str, np.ndarray]):
                 yield _widened(rows[slice(*np.searchsorted(rows["time_s"], (start_s, end_s)))])
 
 
-class Beginnings(Mapping[str, np.ndarray]):
+class FirstReadings(Mapping[str, np.ndarray]):
     """The first `length_s` of some devices' readings, each read from the log when it is asked for."""
 
     def __init__(self, log: ReadingLog, devices: Sequence[str], length_s: int) -> None:
@@ -177,7 +177,7 @@ class Sorter:
         self._scratch = _Scratch(folder)
         self._numbers: dict[str, int] = {}
         self._waiting: list[pl.DataFrame] = []
-        self._runs: list[_Run] = []
+        self._runs: list[_SortedRows] = []
         self._hours = Counter[int]()
 
     def close(self) -> None:
@@ -240,7 +240,7 @@ class Sorter:
         )
         self._waiting = []
         array = rows.to_numpy(structured=True)
-        run = _Run.write(self._scratch, array, array["time_us"] // _HOUR_US)
+        run = _SortedRows.write(self._scratch, array, array["time_us"] // _HOUR_US)
         self._runs.append(run)
         self._hours.update(dict(zip(run.keys.tolist(), np.diff(run.starts).tolist(), strict=True)))
 

@@ -68,7 +68,7 @@ def open_readings(
     for bound, keeps in ((start_s, pl.Expr.ge), (end_s, pl.Expr.lt)):
         if bound is not None:
             period &= keeps(pl.col("time").dt.epoch("s"), bound) | pl.col("lone").is_not_null()
-    source = _Source(options, sites or {}, names, lone_names if len(files) == 1 else (), device)
+    source = _ReadingFiles(options, sites or {}, names, lone_names if len(files) == 1 else (), device)
     where = str(paths[0]) if len(paths) == 1 else f"{paths[0]} and the other files"
     named, done, total = set(paths), 0, 1 + sum(map(size_bytes, files))
     with closing(Sorter(scratch)) as sorter, ExitStack() as on_failure:
@@ -94,7 +94,7 @@ def open_readings(
     return log
 
 
-class _Source:
+class _ReadingFiles:
     """Reads the files of one command into rows that each name their device and hold a length."""
 
     def __init__(

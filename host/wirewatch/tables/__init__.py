@@ -1,13 +1,13 @@
 """The one reader and writer of tables: CSV (also gzipped) and xlsx, as people really save them."""
 
-from wirewatch.tables.columns import Column, Kind, TableOptions
+from wirewatch.tables.columns import Column, ColumnKind, TableOptions
 from wirewatch.tables.reader import read_table
 from wirewatch.tables.units import UnitDoubt, unit_question
 from wirewatch.tables.writer import appending, csv_text, write_table
 
 __all__ = [
     "Column",
-    "Kind",
+    "ColumnKind",
     "TableOptions",
     "UnitDoubt",
     "appending",

@@ -14,7 +14,7 @@ from wirewatch.tables.units import is_unit
 _WITH_UNIT, _WITH_MORE = 0.5, 0.75
 
 
-class Kind(Enum):
+class ColumnKind(Enum):
     TEXT = auto()  # String
     NUMBER = auto()  # Float64
     TIME = auto()  # Datetime in UTC
@@ -26,7 +26,7 @@ class Kind(Enum):
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Kind
+    kind: ColumnKind
     required: bool = True
     aliases: tuple[str, ...] = ()
     blank_ok: bool = False  # keep the rows in which this required column is empty
@@ -71,7 +71,7 @@ class TableOptions:
 
 
 @dataclass(frozen=True)
-class Match:
+class HeaderMatch:
     """A header that stands for a column, and the unit that it names."""
 
     index: int
@@ -80,7 +80,7 @@ class Match:
 
 def match_headers(
     headers: Sequence[str], columns: Sequence[Column], options: TableOptions
-) -> dict[str, list[Match]]:
+) -> dict[str, list[HeaderMatch]]:
     """Return each found column's best headers; more than one means a tie."""
     chosen = {squash(header) for header in options.columns.values()}
     ranked = []
@@ -104,9 +104,9 @@ def match_headers(
                 if name in ranks
             ]
             if fits:
-                ranked.append((min(fits), column.name, Match(index, _unit_of(header, column))))
+                ranked.append((min(fits), column.name, HeaderMatch(index, _unit_of(header, column))))
 
-    matches: dict[str, list[Match]] = {}
+    matches: dict[str, list[HeaderMatch]] = {}
     best_rank: dict[str, float] = {}
     taken = set()
     for rank, name, match in sorted(ranked, key=lambda entry: entry[0]):
@@ -120,7 +120,7 @@ def _names_in(header: str, column: Column) -> Iterator[tuple[str, float]]:
     """The names that a header may stand for, each with what its other words take from the match."""
     yield squash(header), 0
     first, *rest = header_parts(header)
-    if column.kind is Kind.TEXT:
+    if column.kind is ColumnKind.TEXT:
         if len(rest) == 1 and header.rstrip().endswith(tuple(")]）")) and not is_unit(rest[0]):
             yield squash(first), _WITH_UNIT
         return
@@ -128,7 +128,7 @@ def _names_in(header: str, column: Column) -> Iterator[tuple[str, float]]:
     yield squash(first), doubt
     yield squash(re.sub(r"(?i)[\s_](?:avg|mean|smp)$", "", first)), _WITH_MORE
     for name, ending in word_splits(first):
-        if as_unit(ending, column.unit) if column.kind is Kind.NUMBER else zone_in(ending) is not None:
+        if as_unit(ending, column.unit) if column.kind is ColumnKind.NUMBER else zone_in(ending) is not None:
             yield squash(name), doubt
 
 

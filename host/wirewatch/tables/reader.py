@@ -12,7 +12,7 @@ import polars as pl
 
 from wirewatch.errors import InputError
 from wirewatch.tables.cells import joined, open_table
-from wirewatch.tables.columns import Column, Kind, Match, TableOptions, match_headers
+from wirewatch.tables.columns import Column, ColumnKind, HeaderMatch, TableOptions, match_headers
 from wirewatch.tables.grid import Cells, HeaderScore, Table
 from wirewatch.tables.headers import plain_name, squash
 from wirewatch.tables.measurements import NumberReader, question_units
@@ -29,8 +29,8 @@ _SUMMARY = (
 _NUMBER_OR_DATE = r"^\W*\d(?!/\D)|(?<![\d+-])\d+\D{1,6}\d{2}"
 _COMMENT = r"^#\s*[a-z]{2}"
 _SHEET_DAY_ZERO = r"^1899-12-3[01] "  # the date that a spreadsheet gives to a time of day
-_DATE = Column("date", Kind.DATE, aliases=("day", "datum", "日期"))
-_EXPECTED = {Kind.NUMBER: "a number", Kind.TIME_OR_NUMBER: "a date or a number like the others"}
+_DATE = Column("date", ColumnKind.DATE, aliases=("day", "datum", "日期"))
+_EXPECTED = {ColumnKind.NUMBER: "a number", ColumnKind.TIME_OR_NUMBER: "a date or a number like the others"}
 _SAMPLE = 1000
 _UNITS_ROW = "of units under the header"
 
@@ -42,7 +42,7 @@ class Source:
     """Where a column's values stand in a table."""
 
     column: Column
-    match: Match
+    match: HeaderMatch
     only: pl.Expr | None = field(default=None, compare=False)  # on the text cells: the rows that hold them
 
 
@@ -164,7 +164,9 @@ class TableReader:
         for index, header in self.unused(sources).items():
             if how == "text":
                 name = " ".join(header.split())
-                column = Column(f"{name} (column {index + 1})" if name in names else name, Kind.TEXT, False)
+                column = Column(
+                    f"{name} (column {index + 1})" if name in names else name, ColumnKind.TEXT, False
+                )
             else:
                 name = renamed.get(squash(header), plain_name(header))
                 if name in names:
@@ -172,10 +174,13 @@ class TableReader:
                 unit = name.rpartition("_")[2] if "_" in name else None
                 numbers, count = self.sample_numbers(index, unit)
                 column = Column(
-                    name, Kind.NUMBER if 2 * numbers.len() >= count else Kind.TEXT, False, unit=unit
+                    name,
+                    ColumnKind.NUMBER if 2 * numbers.len() >= count else ColumnKind.TEXT,
+                    False,
+                    unit=unit,
                 )
             names.add(column.name)
-            others[column.name] = Source(column, Match(index, None))
+            others[column.name] = Source(column, HeaderMatch(index, None))
         return others
 
     def sample_numbers(self, index: int, unit: str | None, mark: str = ".") -> tuple[pl.Series, int]:
@@ -213,7 +218,7 @@ class TableReader:
         last = rows.cells.with_columns(row=rows.numbers)[rows.kept.arg_true().tail(5)]
         summaries = last.filter(pl.coalesce(pl.exclude("row")).str.contains(_SUMMARY))["row"]
         rows.skip(rows.numbers.is_in(summaries.to_list()), "of totals or averages")
-        if any(source.column.kind is Kind.TIME for source in sources.values()):
+        if any(source.column.kind is ColumnKind.TIME for source in sources.values()):
             if rows.cells["0"].str.starts_with("#").any():
                 rows.skip(rows.cells["0"].str.contains(_COMMENT), "of comments")
             # In a log that was copied while it grew, half a number would pass for a sudden movement.
@@ -222,7 +227,7 @@ class TableReader:
 
     def _take_units_row(self, rows: Rows, sources: Mapping[str, Source]) -> None:
         """Data loggers put up to two rows of words under the header: units, then how each was sampled."""
-        measured = [str(s.match.index) for s in sources.values() if s.column.kind is not Kind.TEXT]
+        measured = [str(s.match.index) for s in sources.values() if s.column.kind is not ColumnKind.TEXT]
         for position in rows.kept.arg_true().head(2):
             row = rows.cells.row(position, named=True)
             words = {key: row[key] for key in measured if row[key] and not re.match(NO_VALUE, row[key])}
@@ -237,13 +242,15 @@ class TableReader:
             rows.reject(cells.is_not_null(), cells, "stands beyond the last column of the header")
         texts = {key: self._texts(rows, source) for key, source in sources.items()}
         self._mark = self._mark or decimal_mark(
-            (texts[key] for key, source in sources.items() if source.column.kind is Kind.NUMBER),
+            (texts[key] for key, source in sources.items() if source.column.kind is ColumnKind.NUMBER),
             self.table.head.separator,
         )
         series = [texts[key].alias(key) for key, source in sources.items() if source.column.names_series]
         values = {key: self._parse(rows, key, source, texts[key], series) for key, source in sources.items()}
 
-        measured = [values[key].is_null() for key, s in sources.items() if s.column.kind is not Kind.TEXT]
+        measured = [
+            values[key].is_null() for key, s in sources.items() if s.column.kind is not ColumnKind.TEXT
+        ]
         if measured and len(self.headers) > 1 and (lone := rows.filled == 1).any():
             rows.skip(lone & pl.select(pl.all_horizontal(measured)).to_series(), "holding only a note")
         for key, source in sources.items():
@@ -255,13 +262,15 @@ class TableReader:
             rows.reject(unread, texts[key], f"in column {source.column.name} is not {expected}")
         return pl.DataFrame(values).filter(rows.kept)
 
-    def _date_beside(self, source: Source) -> Match | None:
+    def _date_beside(self, source: Source) -> HeaderMatch | None:
         """The column of dates that goes with a column of times of day."""
-        if source.column.kind in (Kind.TEXT, Kind.NUMBER) or not self._holds_times_of_day(source.match):
+        if source.column.kind in (ColumnKind.TEXT, ColumnKind.NUMBER) or not self._holds_times_of_day(
+            source.match
+        ):
             return None
         return next(iter(match_headers(self.headers, [_DATE], TableOptions()).get("date", [])), None)
 
-    def _holds_times_of_day(self, match: Match) -> bool:
+    def _holds_times_of_day(self, match: HeaderMatch) -> bool:
         cells = self.sample[str(match.index)].str.replace(_SHEET_DAY_ZERO, "")
         return cells.str.contains(r"^\d\d?:\d\d").any()
 
@@ -272,7 +281,7 @@ class TableReader:
         if date := self._date_beside(source):
             day = rows.column(date.index).str.strip_suffix(" 00:00:00")
             cells = day + " " + cells.str.replace(_SHEET_DAY_ZERO, "")
-        if column.kind is Kind.TEXT:
+        if column.kind is ColumnKind.TEXT:
             return self.tidy(cells, column)
         if column.no_value:
             cells = blanked(cells, cells.str.contains(f"^(?:{column.no_value})$"))
@@ -294,9 +303,9 @@ class TableReader:
         self, rows: Rows, key: str, source: Source, cells: pl.Series, series: list[pl.Series]
     ) -> pl.Series:
         kind = source.column.kind
-        if kind is Kind.TEXT:
+        if kind is ColumnKind.TEXT:
             return cells
-        if kind is Kind.NUMBER:
+        if kind is ColumnKind.NUMBER:
             if key not in self._numbers:
                 in_row = self._units_row.get(str(source.match.index))
                 self._numbers[key] = NumberReader(source.column, source.match.unit, in_row, self.options)
@@ -307,9 +316,9 @@ class TableReader:
         if times is None:
             return parse_numbers(cells, self._mark or ".", None)
         clocks = times.clock_times(cells)
-        if kind is Kind.DATE:
+        if kind is ColumnKind.DATE:
             return times.local(clocks).dt.date()
-        if kind is Kind.LOCAL_TIME:
+        if kind is ColumnKind.LOCAL_TIME:
             return times.local(clocks)
         utc = times.utc(clocks, series)
         unplaced = utc.is_null() & clocks["clock"].is_not_null()
@@ -321,7 +330,7 @@ class TableReader:
     def _time_reader(self, source: Source, cells: pl.Series) -> TimeReader | None:
         """None for a column that may hold times or numbers, and holds numbers."""
         header = self.headers[source.match.index]
-        if source.column.kind is Kind.TIME_OR_NUMBER and (
+        if source.column.kind is ColumnKind.TIME_OR_NUMBER and (
             self.options.units.get(source.column.name) == "number"
             or not are_times(cells, parse_numbers(cells, self._mark or ".", None), header)
         ):

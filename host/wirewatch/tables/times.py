@@ -7,6 +7,7 @@ from datetime import datetime, time
 
 import polars as pl
 
+from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
 from wirewatch.errors import InputError
 from wirewatch.tables.columns import TableOptions
 from wirewatch.tables.headers import abbreviation_minutes, is_region, zone_in
@@ -193,14 +194,16 @@ def _parse_spellings(spellings: pl.Series, dates_of: Callable[[pl.Series], pl.Se
     )
     half = pl.coalesce("before", "after")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * half.str.contains("[pP下]"))
-    day_s = hour * 3600 + minute * 60 + second
-    valid = (day_s <= 86400) & (minute < 60) & (second < 61)
-    written_s = pl.when(valid).then(pl.col("date").cast(pl.Int64) * 86400 + day_s)
-    offset_s = (zone_hour * 3600 + zone_minute * 60) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    day_s = hour * HOUR_S + minute * MINUTE_S + second
+    valid = (day_s <= DAY_S) & (minute < 60) & (second < 61)
+    written_s = pl.when(valid).then(pl.col("date").cast(pl.Int64) * DAY_S + day_s)
+    offset_s = (zone_hour * HOUR_S + zone_minute * MINUTE_S) * pl.when(pl.col("sign") == "-").then(
+        -1
+    ).otherwise(1)
     number = pl.col("number")
     spreadsheet_s = (
         pl.when(number.is_between(*_SPREADSHEET_DAYS))
-        .then((number - _SPREADSHEET_EPOCH_DAYS) * 86400)
+        .then((number - _SPREADSHEET_EPOCH_DAYS) * DAY_S)
         .round()
     )
     unix_s = pl.coalesce(pl.when((number / k).is_between(*_UNIX_S)).then(number / k) for k in _UNIX_UNITS)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from wirewatch.durations import HOUR_S
 from wirewatch.errors import InputError
 
 # Spellings -> (quantity, size in the quantity's base unit, the base unit's value at zero).
@@ -25,7 +26,7 @@ _DEFINITIONS = {
     "m/s ms mps 米/秒": ("speed", 1.0, 0.0),
     "km/h kmh kph": ("speed", 1 / 3.6, 0.0),
     "mph mp/h mi/h": ("speed", 0.44704, 0.0),
-    "kn kt knot": ("speed", 1852 / 3600, 0.0),
+    "kn kt knot": ("speed", 1852 / HOUR_S, 0.0),
     "% pct percent %rh rh": ("share", 1.0, 0.0),
     "fraction": ("share", 100.0, 0.0),
 }

@@ -1,5 +1,5 @@
 """Learns each device's healthy curve, filter settings and alarm limits."""
 
-from wirewatch.training.trainer import Training, model_error_mm, train
+from wirewatch.training.trainer import TrainedModels, model_error_mm, train
 
-__all__ = ["Training", "model_error_mm", "train"]
+__all__ = ["TrainedModels", "model_error_mm", "train"]

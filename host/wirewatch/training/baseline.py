@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wirewatch.alarms.evidence import time_text
 from wirewatch.alarms.expectation.shifts import FLOOR_MM
-from wirewatch.model import Model
+from wirewatch.model import StackModel
 from wirewatch.sites import Site
 from wirewatch.work import Work
 
@@ -13,7 +13,7 @@ def geometry(site: Site | None) -> str:
     return f"{site.pulley_ratio:g} x {site.anchor_distance_m:g} m" if site else ""
 
 
-def carry_baseline(model: Model, previous: Model | None, work: Sequence[Work]) -> Model:
+def carry_baseline(model: StackModel, previous: StackModel | None, work: Sequence[Work]) -> StackModel:
     """Return the model with the earlier one's baseline, where that still holds."""
     if previous is None or "paper" in (previous.method, model.method):
         return model

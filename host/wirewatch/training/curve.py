@@ -6,7 +6,7 @@ import numpy as np
 
 from wirewatch.durations import DAY_S, HOUR_S
 from wirewatch.filtering import HostFilter
-from wirewatch.settings import Settings
+from wirewatch.settings import FilterSettings
 from wirewatch.training.blocks import Blocks, by_time_of_day
 from wirewatch.training.line import LineFit
 from wirewatch.training.network import Network
@@ -24,7 +24,7 @@ LEAST_DRIFT_MM2 = 0.005
 
 @dataclass(frozen=True)
 class CurveFit:
-    settings: Settings
+    settings: FilterSettings
     network: Network
     # Over the blocks that it was fitted to:
     inputs: np.ndarray

@@ -6,7 +6,7 @@ import numpy as np
 
 from wirewatch.durations import DAY_S, HOUR_S
 from wirewatch.filtering import HostFilter, hold_back
-from wirewatch.settings import TYPICAL_LAG, Settings
+from wirewatch.settings import TYPICAL_LAG, FilterSettings
 from wirewatch.sites import Site
 from wirewatch.training.blocks import Blocks, by_time_of_day, robust_spread
 from wirewatch_core import parameters
@@ -30,7 +30,7 @@ _OTHER_LAGS = [lag for lag in range(parameters.LAG_COUNT) if lag != TYPICAL_LAG]
 
 @dataclass(frozen=True)
 class LineFit:
-    settings: Settings
+    settings: FilterSettings
     slope_error_mm_per_k: float
     blocks: Blocks
     weights: np.ndarray  # of each block: one over its standard error
@@ -46,7 +46,7 @@ def usable_readings(readings: np.ndarray) -> np.ndarray:
     return plausible & np.isfinite(readings["displacement_mm"])
 
 
-def rough_line(readings: np.ndarray, site: Site | None) -> Settings:
+def rough_line(readings: np.ndarray, site: Site | None) -> FilterSettings:
     """A line from medians of three-hour changes, which no jump or fault can pull far."""
     good = readings[usable_readings(readings)]
     temperature_c, length_mm = good["temperature_c"], good["displacement_mm"]
@@ -59,7 +59,9 @@ def rough_line(readings: np.ndarray, site: Site | None) -> Settings:
         slopes = (length_mm[later] - length_mm)[telling] / warming_k[telling]
         slope = float(np.median(slopes).clip(-300, 300)) if telling.any() else 0.0
     reference_c = round(float(np.median(temperature_c)), 2)
-    return Settings.of_line(reference_c, np.median(length_mm - slope * (temperature_c - reference_c)), slope)
+    return FilterSettings.of_line(
+        reference_c, np.median(length_mm - slope * (temperature_c - reference_c)), slope
+    )
 
 
 def _vibration_gain(readings: np.ndarray) -> float:

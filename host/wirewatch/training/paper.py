@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wirewatch.filtering import HostFilter
-from wirewatch.settings import Settings
+from wirewatch.settings import FilterSettings
 from wirewatch.training.curve import CurveFit
 from wirewatch.training.line import usable_readings
 from wirewatch.training.network import Network
@@ -28,14 +28,14 @@ LEAST_HALF_RANGE_MM = 20
 class Samples:
     """The paper's three inputs, and what the network must add to the core's base value."""
 
-    settings: Settings
+    settings: FilterSettings
     inputs: np.ndarray
     target_mm: np.ndarray
 
     def squared_error_mm2(self, network: Network) -> float:
         return float(np.mean((network.output_mm(self.inputs) - self.target_mm) ** 2))
 
-    def settings_for(self, network: Network) -> Settings:
+    def settings_for(self, network: Network) -> FilterSettings:
         """Eq. 15: Q is the mean squared training error."""
         return replace(self.settings, drifts_mm2=(self.squared_error_mm2(network),) * parameters.DRIFT_COUNT)
 
@@ -51,7 +51,7 @@ def paper_samples(readings: np.ndarray) -> Samples:
     reference_c = round(float(smoothed["temperature_c"].mean()), 2)
     warmth_k = smoothed["temperature_c"] - reference_c
     slope, reference_mm = np.polyfit(warmth_k, length_mm, 1)  # Eq. 1, refitted
-    settings = Settings(
+    settings = FilterSettings(
         reference_c,
         reference_mm,
         (slope, 0, 0, 0),

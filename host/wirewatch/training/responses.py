@@ -8,7 +8,7 @@ import numpy as np
 from wirewatch.alarms import line_of
 from wirewatch.alarms.engine import Engine
 from wirewatch.baselines import Baseline
-from wirewatch.model import Model
+from wirewatch.model import StackModel
 from wirewatch.readings import stretches
 from wirewatch.sites import Site
 
@@ -17,11 +17,11 @@ SEASON_MARGIN = 1.5
 
 
 def learn_responses(
-    models: Mapping[str, Model],
+    models: Mapping[str, StackModel],
     logs: Mapping[str, np.ndarray],
     sites: Mapping[str, Site],
     baselines: Mapping[str, Sequence[Baseline]],
-) -> dict[str, Model]:
+) -> dict[str, StackModel]:
     """The first run learns each stack's responses and level. The second learns its limits under those."""
     # A log that is called healthy has no running-in to allow for.
     sites = {device: replace(site, strung=None) for device, site in sites.items() if device in models}
@@ -48,7 +48,7 @@ def learn_responses(
     return models
 
 
-def _with_level(model: Model, engine: Engine) -> Model:
+def _with_level(model: StackModel, engine: Engine) -> StackModel:
     level = engine.usual_level(model.device)
     return (
         model.model_copy(update={"baseline": replace(level, since_s=model.summary.first_s)})
@@ -58,7 +58,7 @@ def _with_level(model: Model, engine: Engine) -> Model:
 
 
 def _run(
-    models: Mapping[str, Model],
+    models: Mapping[str, StackModel],
     logs: Mapping[str, np.ndarray],
     sites: Mapping[str, Site],
     baselines: Mapping[str, Sequence[Baseline]],

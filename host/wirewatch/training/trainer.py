@@ -15,8 +15,8 @@ from wirewatch.baselines import Baseline
 from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
 from wirewatch.errors import InputError
 from wirewatch.filtering import HostFilter, bend_mm
-from wirewatch.model import Method, Model, Summary
-from wirewatch.settings import Settings
+from wirewatch.model import Method, StackModel, Summary
+from wirewatch.settings import FilterSettings
 from wirewatch.sites import Site
 from wirewatch.training.baseline import carry_baseline, geometry
 from wirewatch.training.blocks import Blocks
@@ -40,14 +40,14 @@ MOST_STRETCHES_TRIED = 12
 
 
 @dataclass(frozen=True)
-class Training:
-    models: dict[str, Model] = field(default_factory=dict)
+class TrainedModels:
+    models: dict[str, StackModel] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)  # why a device has no model
 
 
 @dataclass(frozen=True)
 class _Fitted:
-    model: Model
+    model: StackModel
     log: np.ndarray  # with any jumps and creep taken out
 
     @property
@@ -106,7 +106,7 @@ def _fit(device: str, readings: np.ndarray, site: Site | None, method: Method) -
     except FormatError as error:
         raise InputError(f"the fit is beyond what a device can run: {error}") from error
     summary = _summary(readings, curve, block)
-    model = Model(
+    model = StackModel(
         device=device,
         method=method,
         block=block,
@@ -165,17 +165,17 @@ def _summary(readings: np.ndarray, curve: CurveFit, block: bytes) -> Summary:
 def train(
     readings: Mapping[str, np.ndarray],
     sites: Mapping[str, Site] | None = None,
-    previous: Mapping[str, Model] | None = None,
+    previous: Mapping[str, StackModel] | None = None,
     method: Method = "wirewatch",
     work: Mapping[str, Sequence[Work]] | None = None,
     baselines: Mapping[str, Sequence[Baseline]] | None = None,
-) -> Training:
+) -> TrainedModels:
     """Train a model for each device's READING array, on a healthy stretch of it.
 
     `previous` models hand on their baselines. A new stack's level is measured against the `baselines` of its
     neighbours, which takes that day's weather out of it.
     """
-    sites, previous, work, training = sites or {}, previous or {}, work or {}, Training()
+    sites, previous, work, training = sites or {}, previous or {}, work or {}, TrainedModels()
     lines: dict[tuple[str | None, str], list[str]] = {}
     for device in readings:
         line = line_of(sites.get(device))
@@ -200,14 +200,14 @@ def train(
 
 
 def model_error_mm(
-    model: Model, readings: np.ndarray, baselines: Sequence[Baseline] = ()
+    model: StackModel, readings: np.ndarray, baselines: Sequence[Baseline] = ()
 ) -> tuple[float, float]:
     """Return the median and RMS distance of five-minute means from where the model puts healthy weights.
 
     Each reading is compared with the baseline of its time. Both are NaN if no reading is usable.
     """
     block = parameters.decode(model.block)
-    trace, settings = HostFilter(block).run(readings), Settings.of_parameters(block)
+    trace, settings = HostFilter(block).run(readings), FilterSettings.of_parameters(block)
     usable = usable_readings(readings) & (trace["is_outlier"] == 0)
     if not usable.any():
         return float("nan"), float("nan")

@@ -9,7 +9,16 @@ from wirewatch.weather.outlook import predict
 from wirewatch.weather.reading import read_weather
 from wirewatch.weather.records import Weather
 from wirewatch.weather.tallies import Statistics, statistics
-from wirewatch.weather.training import Training, samples, train
+from wirewatch.weather.training import WeatherTraining, samples, train
 
 __all__ = ["FaultLog", "Lines", "Weather", "read_faults", "read_lines", "read_weather"]
-__all__ += ["Settings", "Statistics", "Training", "WeatherModel", "predict", "samples", "statistics", "train"]
+__all__ += [
+    "Settings",
+    "Statistics",
+    "WeatherModel",
+    "WeatherTraining",
+    "predict",
+    "samples",
+    "statistics",
+    "train",
+]

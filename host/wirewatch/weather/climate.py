@@ -20,19 +20,19 @@ _USUAL = {"rain_day_mm": (0.5, 0), "rain_night_mm": (0.5, 0), "gust_max_ms": (2,
 _USUAL |= {"temp_max_c": (1, 4), "temp_min_c": (1, -4)}
 
 
-class Stored(BaseModel):
+class ModelPart(BaseModel):
     """A part of the model file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Span(Stored):
+class QuantityRange(ModelPart):
     lowest: float
     median: float
     highest: float
 
 
-class Estimate(Stored):
+class Estimate(ModelPart):
     """A straight line from one quantity to another of its family, such as mean wind to gusts."""
 
     target: str
@@ -41,8 +41,8 @@ class Estimate(Stored):
     intercept: float
 
 
-class Climate(Stored):
-    spans: dict[str, Span]
+class TrainingClimate(ModelPart):
+    spans: dict[str, QuantityRange]
     estimates: list[Estimate]  # closest first
     temperature_grades: int = Field(ge=2, le=100)
 
@@ -54,7 +54,9 @@ class Climate(Stored):
             if np.mean(~np.isnan(values[:, rows]), axis=1).max() >= _LEAST_KNOWN_SHARE
         }
         spans = {
-            name: Span(lowest=np.nanmin(values), median=np.nanmedian(values), highest=np.nanmax(values))
+            name: QuantityRange(
+                lowest=np.nanmin(values), median=np.nanmedian(values), highest=np.nanmax(values)
+            )
             for name, values in seen.items()
         }
         ranked = []

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from wirewatch.errors import InputError
-from wirewatch.tables import Column, Kind, TableOptions, read_table
+from wirewatch.tables import Column, ColumnKind, TableOptions, read_table
 from wirewatch.tables.columns import match_headers
 from wirewatch.weather.grades import Days, Flags
 from wirewatch.weather.headers import STATION, first_cells, text_column
@@ -21,11 +21,11 @@ from wirewatch.weather.records import Weather
 
 log = logging.getLogger(__name__)
 
-_DATE = Column("time", Kind.LOCAL_TIME, aliases=("date", "fault_date", "日期", "故障日期", "发生日期"))
+_DATE = Column("time", ColumnKind.LOCAL_TIME, aliases=("date", "fault_date", "日期", "故障日期", "发生日期"))
 _TIME_ALIASES = "datetime timestamp start start_time fault_time 时间 故障时间 发生时间 跳闸时间"
 _TIME = replace(_DATE, aliases=(*_DATE.aliases, *_TIME_ALIASES.split()))
 _LINE = text_column("line", "line_name route section 线路 线别 线路名称")
-_LENGTH = Column("length_km", Kind.NUMBER, False, ("km", "长度", "里程", "线路长度"), unit="km")
+_LENGTH = Column("length_km", ColumnKind.NUMBER, False, ("km", "长度", "里程", "线路长度"), unit="km")
 
 # A year without an entry is a hole in the log if the rest of the log would have put this many in it.
 _HOLE_DAYS = 365

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wirewatch.weather import grades
-from wirewatch.weather.climate import Climate
+from wirewatch.weather.climate import TrainingClimate
 from wirewatch.weather.grades import Floats
 from wirewatch.weather.records import EVENTS, FAMILIES, Weather
 
@@ -22,7 +22,7 @@ class Feature:
     indirect: bool = False  # not the day's own weather, so the default tries it less often
 
 
-def graded_features(weather: Weather, climate: Climate) -> dict[str, Feature]:
+def graded_features(weather: Weather, climate: TrainingClimate) -> dict[str, Feature]:
     """Section 4 of the paper: grades by day and night, and their means over the days before."""
     weather = climate.complete(weather)
     has = weather.values
@@ -51,7 +51,7 @@ def graded_features(weather: Weather, climate: Climate) -> dict[str, Feature]:
     return features | _events(weather)
 
 
-def fine_features(weather: Weather, climate: Climate) -> dict[str, Feature]:
+def fine_features(weather: Weather, climate: TrainingClimate) -> dict[str, Feature]:
     """Values instead of grades, the pairs that stumps cannot form themselves, and the season."""
     weather = climate.complete(weather)
     features = _events(weather)
@@ -86,7 +86,7 @@ def sample_matrix(features: dict[str, Feature]) -> Floats:
     return np.stack([feature.values for feature in features.values()], axis=-1).round(6)
 
 
-def _temperature_grades(weather: Weather, climate: Climate) -> dict[str, Floats]:
+def _temperature_grades(weather: Weather, climate: TrainingClimate) -> dict[str, Floats]:
     sources = {"temperature_grade_day": "temp_max_c", "temperature_grade_night": "temp_min_c"}
     sources = {name: source for name, source in sources.items() if source in climate.spans}
     if len(sources) < 2 and "temp_mean_c" in climate.spans:

@@ -12,7 +12,7 @@ from scipy.optimize import brentq, minimize_scalar
 
 from wirewatch.errors import InputError
 from wirewatch.weather import adaboost
-from wirewatch.weather.climate import Climate, filled
+from wirewatch.weather.climate import TrainingClimate, filled
 from wirewatch.weather.faults import FaultLog, Lines
 from wirewatch.weather.features import FEATURES_OF, Feature, sample_matrix
 from wirewatch.weather.grades import Days, Flags, Floats, Rows
@@ -58,9 +58,11 @@ def fit(
             counts[located.get(line, ...)] += own.counts(weather.days)
         return counts[used]
 
-    climate = Climate.of(weather, rows, settings.temperature_grades)
+    climate = TrainingClimate.of(weather, rows, settings.temperature_grades)
     features = FEATURES_OF[settings.method](weather, climate)
-    learner = _Learner(informative(features, used, len(rows)), weather.days[used.nonzero()[1]], settings)
+    learner = _ClassifierFitter(
+        informative(features, used, len(rows)), weather.days[used.nonzero()[1]], settings
+    )
     counts = counted(np.ones(len(faults.days), bool))
     found = learner.classifier(counts, learner.slope(counts))
     probabilities = found.probabilities(features)
@@ -112,7 +114,7 @@ def _line_shares(lines: Lines, exposure: Floats, faults: FaultLog) -> dict[str, 
     return dict(zip(lines, (shares / shares.sum()).tolist(), strict=True))
 
 
-class _Learner:
+class _ClassifierFitter:
     """Fits classifiers to one set of samples."""
 
     def __init__(self, features: dict[str, Feature], days: Days, settings: Settings) -> None:

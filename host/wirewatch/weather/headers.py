@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wirewatch.errors import InputError
-from wirewatch.tables import Column, Kind, TableOptions
+from wirewatch.tables import Column, ColumnKind, TableOptions
 from wirewatch.tables.cells import open_table
 from wirewatch.tables.columns import match_headers
 from wirewatch.tables.grid import Cells
@@ -23,14 +23,14 @@ log = logging.getLogger(__name__)
 NAMES = (*QUANTITIES, *COLUMNS)
 
 
-class Found(NamedTuple):
+class QuantityColumn(NamedTuple):
     header: str
     unit: str  # that a legend or the service's custom gives it; see services.toml
     cells: list[str]  # the first few
 
 
 def text_column(name: str, aliases: str) -> Column:
-    return Column(name, Kind.TEXT, required=False, aliases=tuple(aliases.split()))
+    return Column(name, ColumnKind.TEXT, required=False, aliases=tuple(aliases.split()))
 
 
 STATION = text_column(
@@ -38,7 +38,7 @@ STATION = text_column(
 )
 _HOUR = text_column("hour", "hh hr time 时 时次 时间")
 _TIMES = ("time", "datetime", "timestamp", "datum", "mess_datum", "yyyymmdd", "dt_iso", "日期", "时间")
-_DATE = Column("date", Kind.LOCAL_TIME, aliases=_TIMES)
+_DATE = Column("date", ColumnKind.LOCAL_TIME, aliases=_TIMES)
 _CALENDAR = [text_column("year", "年"), text_column("month", "mo 月"), text_column("day", "dy 日")]
 _SERVICES = tomllib.loads((files(__package__) / "services.toml").read_text()).values()
 
@@ -96,7 +96,7 @@ def first_cells(path: Path, keys: list[Column], options: TableOptions) -> Cells:
         raise InputError(f"{path}: {error}") from error
 
 
-def find_columns(path: Path, options: TableOptions) -> tuple[dict[Column, str], dict[str, Found]]:
+def find_columns(path: Path, options: TableOptions) -> tuple[dict[Column, str], dict[str, QuantityColumn]]:
     """The headers that say when and where, and by our names the columns of weather."""
     cells = first_cells(path, [_DATE, *_CALENDAR], options)
     examples = {
@@ -138,7 +138,9 @@ def find_columns(path: Path, options: TableOptions) -> tuple[dict[Column, str], 
         )
     if unused:
         log.warning("%s: not using %s; --column NAME=HEADER says what a column is", path, unused)
-    return keys, {n: Found(h, coded.get(h, ("", ""))[1], examples.get(h, [])) for n, h in found.items()}
+    return keys, {
+        n: QuantityColumn(h, coded.get(h, ("", ""))[1], examples.get(h, [])) for n, h in found.items()
+    }
 
 
 def _coded(cells: Cells) -> dict[str, tuple[str | None, str]]:

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, model_validator
 from wirewatch.errors import InputError
 from wirewatch.files import replacing
 from wirewatch.weather import adaboost, grades
-from wirewatch.weather.climate import Climate, Stored
+from wirewatch.weather.climate import ModelPart, TrainingClimate
 from wirewatch.weather.features import FEATURES_OF, Feature
 from wirewatch.weather.grades import Flags, Floats
 from wirewatch.weather.records import QUANTITIES, Weather
@@ -35,7 +35,7 @@ class Settings:
     temperature_grades: int = grades.TEMPERATURE_GRADES
 
 
-class Stump(Stored):
+class Stump(ModelPart):
     """Votes +1 where its feature is above the threshold and -1 elsewhere. The weight may be negative."""
 
     feature: str
@@ -50,7 +50,7 @@ class Stump(Stored):
         return self.weight * np.where(np.isnan(values), self.unknown_vote, 2 * (values > self.threshold) - 1)
 
 
-class Classifier(Stored):
+class Classifier(ModelPart):
     """Boosted stumps, with the calibration that turns their score into the probability of a fault."""
 
     slope: float
@@ -94,7 +94,7 @@ class WeatherModel(Classifier):
     beats_baseline: bool = False
     base_rate: Probability
     threshold: Probability
-    climate: Climate
+    climate: TrainingClimate
     usual_probabilities: list[Probability] = Field(min_length=1)  # evenly spaced quantiles of training days
     causes: dict[str, Classifier] = Field(default={})
     # The parts of the network that each had faults of their own, and a station. A probability is of one part.

@@ -18,7 +18,7 @@ from wirewatch.weather.grades import RAIN_NAMES
 from wirewatch.weather.intervals import wilson_interval
 from wirewatch.weather.model import DAYS_PER_MONTH
 from wirewatch.weather.tallies import ALL_LINES, NORMAL
-from wirewatch.weather.training import Training
+from wirewatch.weather.training import WeatherTraining
 
 _STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
 _STYLE |= {"svg.fonttype": "none", "text.parse_math": False}
@@ -78,7 +78,7 @@ def plot_by_month(table: pl.DataFrame, path: Path) -> None:
             below.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def plot_accuracy(training: Training, path: Path) -> None:
+def plot_accuracy(training: WeatherTraining, path: Path) -> None:
     """The paper's Fig. 6, with what it leaves out: unseen days, and always saying no fault."""
     curves = [("training days", training.accuracy_by_stumps, 1 - training.fault_days / training.days)]
     if validation := training.validation:

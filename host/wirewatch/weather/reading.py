@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from wirewatch.errors import InputError
-from wirewatch.tables import Column, Kind, TableOptions, read_table
+from wirewatch.tables import Column, ColumnKind, TableOptions, read_table
 from wirewatch.tables.units import conversion
 from wirewatch.weather import headers, hours, units, words
 from wirewatch.weather.records import MEASUREMENTS, QUANTITIES, Weather
@@ -51,9 +51,9 @@ def _read_records(path: Path, options: TableOptions) -> pl.DataFrame:
     """Station, date, clock_s, the measurements in our units, and the columns of words."""
     keys, found = headers.find_columns(path, options)
     measured = [name for name in found if name in MEASUREMENTS]
-    number = Column("", Kind.NUMBER, blank_ok=True, no_value=_NO_VALUE)
+    number = Column("", ColumnKind.NUMBER, blank_ok=True, no_value=_NO_VALUE)
     columns = [*keys, *(replace(number, name=name, unit=units.unit_of(name)) for name in measured)]
-    columns += [Column(name, Kind.TEXT, blank_ok=True) for name in found if name not in measured]
+    columns += [Column(name, ColumnKind.TEXT, blank_ok=True) for name in found if name not in measured]
     named = {key.name: header for key, header in keys.items()} | {n: own.header for n, own in found.items()}
     stated: dict[str, str] = {}
     frame = read_table(path, columns, replace(options, columns=named), stated_units=stated)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from wirewatch.errors import InputError
-from wirewatch.weather.climate import Climate
+from wirewatch.weather.climate import TrainingClimate
 from wirewatch.weather.faults import FaultLog, Lines, shared_rows
 from wirewatch.weather.features import graded_features
 from wirewatch.weather.grades import TEMPERATURE_GRADES, Floats
@@ -22,7 +22,7 @@ FEWEST_DAYS = 10
 
 
 @dataclass(frozen=True)
-class Training:
+class WeatherTraining:
     """A model fitted to all the days, and how the same method did on days that it had not seen."""
 
     model: WeatherModel
@@ -45,7 +45,7 @@ def train(
     *,
     lines: Lines | None = None,
     test_from: date | None = None,
-) -> Training:
+) -> WeatherTraining:
     """Validate forward in time (on the days since `test_from`, if given), then fit to all the days."""
     from wirewatch.weather.fitting import fit  # predicting needs none of the analytics extra
     from wirewatch.weather.validation import validate
@@ -65,13 +65,13 @@ def train(
     validation = validate(weather, faults, lines, settings, rows, test_from)
     model = model.model_copy(update={"beats_baseline": bool(validation and validation.beats_baseline)})
     right = model.staged_votes(model.features(weather))[:, rows] == (counts > 0)
-    return Training(model, len(rows), int(np.count_nonzero(counts)), right.mean(axis=1), validation)
+    return WeatherTraining(model, len(rows), int(np.count_nonzero(counts)), right.mean(axis=1), validation)
 
 
 def samples(weather: Weather, faults: FaultLog, temperature_grades: int = TEMPERATURE_GRADES) -> pl.DataFrame:
     """The paper's sample set (Eq. 11): date, the graded features, and fault as 1 or -1."""
     rows = shared_rows(weather, faults)
-    features = graded_features(weather, Climate.of(weather, rows, temperature_grades))
+    features = graded_features(weather, TrainingClimate.of(weather, rows, temperature_grades))
     count, days = len(weather.stations), weather.days[rows]
     columns = {"date": np.tile(days, count), "station": np.repeat(weather.stations, len(rows))}
     columns |= {name: feature.values[:, rows].ravel() for name, feature in features.items()}

@@ -90,7 +90,7 @@ Administrator = Annotated[User, _needing("administrator")]
 SIGNED_IN = Depends(_viewer)
 
 
-class Throttle:
+class SignInThrottle:
     """Slows the guessing of passwords, without letting a stranger lock a user out from elsewhere."""
 
     WINDOW_S = 300

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wirewatch.monitor.service import Monitor
 from wirewatch.web import assets, probes
-from wirewatch.web.access import SIGNED_IN, Throttle
+from wirewatch.web.access import SIGNED_IN, SignInThrottle
 from wirewatch.web.accounts import Accounts
 from wirewatch.web.api import accounts, alarms, channels, imports, models, planning, sites, system, updates
 from wirewatch.web.context import time_zone
@@ -50,7 +50,7 @@ def create_app(monitor: Monitor) -> FastAPI:
     app.state.monitor = monitor
     app.state.accounts = Accounts(monitor.depot.data_dir, monitor.depot.audit)
     app.state.history_job = None
-    app.state.throttle = Throttle()
+    app.state.throttle = SignInThrottle()
     app.state.zone = time_zone(monitor.depot)
 
     api = APIRouter(dependencies=[SIGNED_IN])

@@ -10,7 +10,7 @@ from wirewatch.alarms.neighbours import choose_neighbours
 from wirewatch.durations import DAY_S, HOUR_S
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.store.records import AlarmRecord, SiteRecord
-from wirewatch.settings import Settings
+from wirewatch.settings import FilterSettings
 from wirewatch.web.tension_lengths import shares_tension_length
 from wirewatch_core import parameters
 
@@ -83,6 +83,6 @@ def curves(
 
 def _slope_mm_per_k(depot: Depot, record: SiteRecord) -> float:
     if model := depot.models.running(record.id):
-        trained = Settings.of_parameters(parameters.decode(model.block)).slope_mm_per_k
+        trained = FilterSettings.of_parameters(parameters.decode(model.block)).slope_mm_per_k
         return trained or record.site.slope_mm_per_k
     return record.site.slope_mm_per_k

@@ -16,7 +16,7 @@ from wirewatch.monitor.store.records import (
     is_overdue,
 )
 from wirewatch.sites import Site
-from wirewatch.web.search import Search
+from wirewatch.web.search import SiteSearch
 from wirewatch.web.tension_lengths import TensionLength, shares_tension_length, tension_lengths
 from wirewatch.web.wording import STATE_NAMES
 
@@ -25,7 +25,7 @@ _MOST_TICKS = 11
 
 
 @dataclass(frozen=True)
-class Found:
+class SiteMatch:
     """A site that fits a search. A retired one has no view."""
 
     record: SiteRecord
@@ -37,7 +37,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Span:
+class StripLength:
     """A tension length on a strip. Its first stack is its worst."""
 
     left: float
@@ -46,23 +46,25 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Strip:
+class LineStrip:
     """One line. Positions are percentages of the strip's width."""
 
     line: str
     counts: Counter[State]
     marks: list[tuple[float, SiteView]]
     ticks: list[tuple[float, float]]  # position and kilometre
-    spans: list[Span]
+    spans: list[StripLength]
 
 
-def find(monitor: Monitor, views: Iterable[SiteView], search: Search, line: str | None) -> list[Found]:
+def find(
+    monitor: Monitor, views: Iterable[SiteView], search: SiteSearch, line: str | None
+) -> list[SiteMatch]:
     """Those of these sites, and of the retired ones, that fit the search. The best fit is first."""
     now_s, former_names = monitor.depot.now_s(), monitor.depot.sites.former_names()
     pairs: list[tuple[SiteRecord, SiteView | None]] = [(view.record, view) for view in views]
     pairs += [(record, None) for record in monitor.depot.sites.retired()]
 
-    def describe(found: Found) -> tuple[Site, list[str]]:
+    def describe(found: SiteMatch) -> tuple[Site, list[str]]:
         record, view = found.record, found.view
         texts = [STATE_NAMES[view.state] if view else "retired", *found.former_names]
         if view:
@@ -71,7 +73,7 @@ def find(monitor: Monitor, views: Iterable[SiteView], search: Search, line: str 
         return record.site, texts
 
     sites = [
-        Found(record, view, former_names.get(record.board.name, []))
+        SiteMatch(record, view, former_names.get(record.board.name, []))
         for record, view in pairs
         if not line or record.site.line == line
     ]
@@ -88,7 +90,7 @@ def of_tension_length(monitor: Monitor, record: SiteRecord) -> list[SiteView]:
 
 def matching_alarms(
     alarms: Iterable[AlarmRecord],
-    search: Search,
+    search: SiteSearch,
     sites: Mapping[int, Site],
     former_names: Mapping[str, list[str]],
 ) -> list[AlarmRecord]:
@@ -110,7 +112,7 @@ def severity(view: SiteView) -> tuple[bool, int, int, str]:
     return not urgent, _STATE_RANKS[view.state], -int(2 * bands), view.record.site.device
 
 
-def strips(worst_first: list[SiteView], unfiltered: list[SiteView]) -> list[Strip]:
+def strips(worst_first: list[SiteView], unfiltered: list[SiteView]) -> list[LineStrip]:
     """Lay out each line, in the order of their worst sites. Both lists have the worst first.
 
     A tension length shows its worst stack even if a filter hides that one.
@@ -122,7 +124,7 @@ def strips(worst_first: list[SiteView], unfiltered: list[SiteView]) -> list[Stri
     return [strip for line, views in lines.items() for strip in _strips_of(line, views, whole)]
 
 
-def _strips_of(line: str, views: list[SiteView], whole: Mapping[int, TensionLength]) -> Iterable[Strip]:
+def _strips_of(line: str, views: list[SiteView], whole: Mapping[int, TensionLength]) -> Iterable[LineStrip]:
     """Sites with no kilometre get a strip of their own, evenly spaced, rather than a made-up place."""
     placed = [(km, view) for view in views if (km := view.record.site.km) is not None]
     if placed:
@@ -134,21 +136,21 @@ def _strips_of(line: str, views: list[SiteView], whole: Mapping[int, TensionLeng
         steps = range(math.ceil(first_km / step_km), math.floor((first_km + length_km) / step_km) + 1)
         marks = [(100 * (km - first_km) / length_km, view) for km, view in placed]
         ticks = [(100 * (step * step_km - first_km) / length_km, round(step * step_km, 3)) for step in steps]
-        yield Strip(line, Counter(view.state for _, view in placed), marks, ticks, _spans(marks, whole))
+        yield LineStrip(line, Counter(view.state for _, view in placed), marks, ticks, _spans(marks, whole))
     unplaced = [view for view in views if view.record.site.km is None]
     unplaced.sort(key=lambda view: (view.record.site.tension_length or "", view.record.id))
     if unplaced:
         marks = [(100 * (index + 0.5) / len(unplaced), view) for index, view in enumerate(unplaced)]
-        yield Strip(line, Counter(view.state for view in unplaced), marks, [], _spans(marks, whole))
+        yield LineStrip(line, Counter(view.state for view in unplaced), marks, [], _spans(marks, whole))
 
 
-def _spans(marks: list[tuple[float, SiteView]], whole: Mapping[int, TensionLength]) -> list[Span]:
+def _spans(marks: list[tuple[float, SiteView]], whole: Mapping[int, TensionLength]) -> list[StripLength]:
     """`marks` run from left to right."""
-    spans: dict[str, Span] = {}
+    spans: dict[str, StripLength] = {}
     for position, view in marks:
         if each := whole.get(view.record.id):
             left = spans[each.name].left if each.name in spans else position
-            spans[each.name] = Span(left, position - left, each)
+            spans[each.name] = StripLength(left, position - left, each)
     return list(spans.values())
 
 

@@ -13,28 +13,28 @@ from typing import Any
 from wirewatch.errors import InputError
 from wirewatch.monitor.planning.limits import stacks_at_limit
 from wirewatch.monitor.store.records import SiteView
-from wirewatch.tables import Column, Kind, read_table
+from wirewatch.tables import Column, ColumnKind, read_table
 
 Row = dict[str, Any]
 
 _MOST_DAYS = 31
 _WEATHER = (
-    Column("date", Kind.DATE),
-    Column("probability", Kind.NUMBER, blank_ok=True),
-    Column("warning", Kind.NUMBER, blank_ok=True),
-    *(Column(name, Kind.TEXT, required=False) for name in ("reason", "line", "station")),
+    Column("date", ColumnKind.DATE),
+    Column("probability", ColumnKind.NUMBER, blank_ok=True),
+    Column("warning", ColumnKind.NUMBER, blank_ok=True),
+    *(Column(name, ColumnKind.TEXT, required=False) for name in ("reason", "line", "station")),
 )
 _TEMPERATURES = (
-    Column("date", Kind.DATE),
-    Column("line", Kind.TEXT, blank_ok=True),
-    *(Column(name, Kind.NUMBER) for name in ("temp_min_c", "temp_max_c")),
+    Column("date", ColumnKind.DATE),
+    Column("line", ColumnKind.TEXT, blank_ok=True),
+    *(Column(name, ColumnKind.NUMBER) for name in ("temp_min_c", "temp_max_c")),
 )
 _LIFE = (
-    Column("asset", Kind.TEXT),
-    *(Column(name, Kind.NUMBER) for name in ("rul", "rul_low", "rul_high")),
-    *(Column(name, Kind.TEXT, required=False) for name in ("inspected", "drivers", "unusual", "unit")),
-    *(Column(name, Kind.NUMBER, required=False) for name in ("left", "left_low", "left_high")),
-    *(Column(name, Kind.DATE, required=False) for name in ("due", "since")),
+    Column("asset", ColumnKind.TEXT),
+    *(Column(name, ColumnKind.NUMBER) for name in ("rul", "rul_low", "rul_high")),
+    *(Column(name, ColumnKind.TEXT, required=False) for name in ("inspected", "drivers", "unusual", "unit")),
+    *(Column(name, ColumnKind.NUMBER, required=False) for name in ("left", "left_low", "left_high")),
+    *(Column(name, ColumnKind.DATE, required=False) for name in ("due", "since")),
 )
 
 

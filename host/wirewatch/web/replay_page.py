@@ -11,11 +11,11 @@ from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote
 
-from wirewatch.alarms import Alarm, Status, describe
+from wirewatch.alarms import Alarm, StackStatus, describe
 from wirewatch.alarms.kinds import KINDS
 from wirewatch.durations import DAY_S, HOUR_S
 from wirewatch.files import replacing
-from wirewatch.readings.log import Span
+from wirewatch.readings.log import ReadingSpan
 from wirewatch.replay import Replay
 from wirewatch.sites import Site
 from wirewatch.web.templating import environment
@@ -33,8 +33,8 @@ _MOST_TICKS = 13
 class ReplayedStack:
     device: str
     site: Site | None
-    span: Span
-    status: Status
+    span: ReadingSpan
+    status: StackStatus
     alarms: list[Alarm]
     work: Sequence[Work]
 
@@ -57,7 +57,7 @@ class ReplayedStack:
 def write_page(
     folder: Path,
     result: Replay,
-    spans: Mapping[str, Span],
+    spans: Mapping[str, ReadingSpan],
     sites: Mapping[str, Site],
     work: Mapping[str, Sequence[Work]],
     *,

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from wirewatch.durations import DAY_S, HOUR_S
+from wirewatch.durations import HOUR_S, WEEK_S
 from wirewatch.errors import InputError
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.store.records import AlarmRecord, Coverage, FormerSite, SiteRecord
@@ -23,7 +23,6 @@ from wirewatch.web.templating import environment
 from wirewatch.web.wording import amount, counted, in_zone, moment, percent
 
 _DECIMALS = 3
-_WEEK_S = 7 * DAY_S
 _YEAR_H = 365.25 * 24
 
 # A site joins the work list past either of these.
@@ -49,13 +48,13 @@ class SiteMonth:
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkListEntry:
     site: SiteMonth
     reasons: list[str]
 
 
 @dataclass(frozen=True)
-class Response:
+class ResponseTimes:
     """How a group of alarms was handled. Times run from the moment that the monitor raised them."""
 
     group: str
@@ -91,17 +90,17 @@ class Availability:
 
 
 @dataclass(frozen=True)
-class Report:
+class MonthlyReport:
     month: str
     zone: ZoneInfo
     start_s: int
     end_s: int
     complete: bool
     sites: list[SiteMonth]
-    work_list: list[Job]
+    work_list: list[WorkListEntry]
     alarms: list[AlarmRecord]
 
-    def responses(self) -> list[Response]:
+    def responses(self) -> list[ResponseTimes]:
         """For all faults, the urgent alarms, and each kind. Alarms during work need no answer."""
         alarms = [alarm for alarm in self.alarms if not alarm.during_work]
         groups = {
@@ -132,7 +131,7 @@ class Report:
         return [_availability("All", self.sites), *each]
 
 
-def build(depot: Depot, month: str | None = None) -> Report:
+def build(depot: Depot, month: str | None = None) -> MonthlyReport:
     """Report on a month such as "2026-03", in the depot's time zone. The default is this month so far."""
     zone, now_s = ZoneInfo(depot.policy().time_zone), depot.now_s()
     first_day = _first_day(month or f"{datetime.fromtimestamp(now_s, zone):%Y-%m}").replace(tzinfo=zone)
@@ -145,7 +144,7 @@ def build(depot: Depot, month: str | None = None) -> Report:
     alarms = depot.alarms.find(start_s=start_s, end_s=end_s)[::-1]
     sites = list(_site_months(depot, alarms, start_s, end_s))
     complete = end_s == month_end_s
-    return Report(
+    return MonthlyReport(
         f"{first_day:%Y-%m}", zone, start_s, end_s, complete, sites, _work_list(sites, end_s), alarms
     )
 
@@ -155,7 +154,7 @@ def response_s(alarm: AlarmRecord) -> int | None:
     return None if alarm.acknowledged_s is None else alarm.acknowledged_s - alarm.recorded_s
 
 
-def site_table(report: Report) -> pl.DataFrame:
+def site_table(report: MonthlyReport) -> pl.DataFrame:
     """A row for every site: the work list in its order, then the rest with no rank."""
     jobs = {
         job.site.record.id: (rank, "; ".join(job.reasons)) for rank, job in enumerate(report.work_list, 1)
@@ -189,7 +188,7 @@ def site_table(report: Report) -> pl.DataFrame:
     return with_further_columns(table, [month.record.site for month in report.sites])
 
 
-def alarm_table(report: Report) -> pl.DataFrame:
+def alarm_table(report: MonthlyReport) -> pl.DataFrame:
     """A row for every alarm raised in the month."""
 
     def column(name: str, kind: type[pl.DataType]) -> pl.Series:
@@ -219,7 +218,7 @@ def alarm_table(report: Report) -> pl.DataFrame:
     return with_further_columns(table, [month.record.site for month in report.sites])
 
 
-def verdict_table(report: Report) -> pl.DataFrame:
+def verdict_table(report: MonthlyReport) -> pl.DataFrame:
     """A row for all alarms, and one for each kind. The counts and device-years of several months add up."""
     rows = [vars(each) | {"false_per_device_year": each.false_per_device_year} for each in report.verdicts()]
     return pl.DataFrame(rows)
@@ -228,11 +227,11 @@ def verdict_table(report: Report) -> pl.DataFrame:
 TABLES = {"sites": site_table, "alarms": alarm_table, "verdicts": verdict_table}
 
 
-def as_csv(report: Report, table: str) -> str:
+def as_csv(report: MonthlyReport, table: str) -> str:
     return UTF8_MARK + csv_text(TABLES[table](report), decimals=_DECIMALS)
 
 
-def as_html(report: Report) -> str:
+def as_html(report: MonthlyReport) -> str:
     """A page that stands alone, to print or to send."""
     style = resources.files("wirewatch.web").joinpath("static/style.css").read_text("utf-8")
     template = environment.get_template("report_file.html")
@@ -257,7 +256,7 @@ def _by_site(alarms: list[AlarmRecord]) -> dict[int, list[AlarmRecord]]:
 
 
 def _site_months(depot: Depot, alarms: list[AlarmRecord], start_s: int, end_s: int) -> Iterator[SiteMonth]:
-    week_s = max(start_s, end_s - _WEEK_S)
+    week_s = max(start_s, end_s - WEEK_S)
     raised, standing = _by_site(alarms), _by_site(depot.alarms.find(standing_at_s=end_s))
     records, former = depot.sites.all(retired=True), depot.sites.former(start_s)
     whole = depot.history.coverage(start_s, end_s)
@@ -324,12 +323,12 @@ def _least_travel_mm(record: SiteRecord, coverage: Coverage) -> float | None:
     return max(0.0, min(coverage.lowest_mm - record.site.min_length_mm, to_ground_mm))
 
 
-def _work_list(sites: list[SiteMonth], end_s: int) -> list[Job]:
+def _work_list(sites: list[SiteMonth], end_s: int) -> list[WorkListEntry]:
     needing = [
         (needs, month) for month in sites if not month.record.retired and (needs := _needs(month, end_s))
     ]
     needing.sort(key=lambda pair: (pair[0][0][:2], pair[1].record.site.device))
-    return [Job(month, [reason for _, _, reason in needs]) for needs, month in needing]
+    return [WorkListEntry(month, [reason for _, _, reason in needs]) for needs, month in needing]
 
 
 def _needs(month: SiteMonth, end_s: int) -> list[tuple[int, float, str]]:
@@ -351,11 +350,11 @@ def _needs(month: SiteMonth, end_s: int) -> list[tuple[int, float, str]]:
     return sorted(needs)
 
 
-def _response(group: str, alarms: list[AlarmRecord]) -> Response:
+def _response(group: str, alarms: list[AlarmRecord]) -> ResponseTimes:
     delays_s = [delay_s for alarm in alarms if (delay_s := response_s(alarm)) is not None]
     median_s = statistics.median(delays_s) if delays_s else None
     closed = sum(alarm.closed_s is not None for alarm in alarms)
-    return Response(group, len(alarms), len(delays_s), median_s, max(delays_s, default=None), closed)
+    return ResponseTimes(group, len(alarms), len(delays_s), median_s, max(delays_s, default=None), closed)
 
 
 def _availability(line: str, sites: list[SiteMonth]) -> Availability:

@@ -34,7 +34,7 @@ class _Term:
     step_km: float = 1.0  # the last digit that was typed
 
 
-class Search:
+class SiteSearch:
     """Every term must fit. Numbers fit as wholes, so "3" finds neither 13 nor 30."""
 
     def __init__(self, text: str) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
+from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
 from wirewatch.monitor.store.audit import rewrite_times
 from wirewatch.sites import Site
 
@@ -56,7 +57,7 @@ def percent(fraction: float | None) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
-    for unit, size_s in (("d", 86400), ("h", 3600), ("min", 60)):
+    for unit, size_s in (("d", DAY_S), ("h", HOUR_S), ("min", MINUTE_S)):
         if seconds >= 2 * size_s:
             return amount(seconds // size_s, unit)
     return amount(max(seconds, 0), "s")

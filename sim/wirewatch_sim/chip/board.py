@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wirewatch_device import pins
 from wirewatch_sim import sensors
-from wirewatch_sim.board import Boot, Conditions, Wire
+from wirewatch_sim.board import Boot, MastConditions, Wire
 from wirewatch_sim.chip import wiring
 from wirewatch_sim.chip.mcu import NS_PER_MS, Mcu
 from wirewatch_sim.chip.usb import UsbPort
@@ -46,13 +46,13 @@ class ChipBoard:
         def state_at(time_ms: int) -> list[float]:
             return self.wire(time_ms / 1000).as_sensed(counts_per_mm)
 
-        conditions = asdict(Conditions())
-        encoder = sensors.Encoder(self, state_at, conditions)
+        conditions = asdict(MastConditions())
+        encoder = sensors.SimulatedEncoder(self, state_at, conditions)
         self.modem_wiring = wiring.ModemWiring(self.mcu, self.modem, lambda: self.now_ms)
         self.fpga_wiring = wiring.FpgaWiring(self.mcu, self.fpga)
         self.quadrature_wiring = wiring.QuadratureWiring(self.mcu, encoder)
         self.modbus_wiring = wiring.ModbusWiring(self.mcu, encoder)
-        wiring.Sht30Wiring(self.mcu, sensors.Sht30(self, state_at, conditions))
+        wiring.Sht30Wiring(self.mcu, sensors.SimulatedSht30(self, state_at, conditions))
         self.mcu.rp2040.adc.channel_values[pins.SUPPLY_SENSE - _FIRST_ADC_GPIO] = sensors.supply_level(
             conditions
         )

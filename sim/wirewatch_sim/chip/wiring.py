@@ -12,7 +12,7 @@ from wirewatch_sim import fpga as ice
 from wirewatch_sim.chip.mcu import NS_PER_MS, Mcu
 from wirewatch_sim.fpga import Fpga
 from wirewatch_sim.modems.modem import Modem
-from wirewatch_sim.sensors import Encoder, Sht30
+from wirewatch_sim.sensors import SimulatedEncoder, SimulatedSht30
 
 _MACHINES_PER_PIO = 4
 _LOADER_PIO = 1
@@ -62,7 +62,7 @@ class ModemWiring:
 class Sht30Wiring:
     """Bytes take no time on the bus."""
 
-    def __init__(self, mcu: Mcu, sht30: Sht30) -> None:
+    def __init__(self, mcu: Mcu, sht30: SimulatedSht30) -> None:
         self._bus = mcu.rp2040.i2c[pins.SHT30_I2C]
         self._sht30 = sht30
         self._address = 0
@@ -105,7 +105,7 @@ class QuadratureWiring:
     when the firmware asks for a count, and then meets every edge since the last time at its highest rate.
     """
 
-    def __init__(self, mcu: Mcu, encoder: Encoder) -> None:
+    def __init__(self, mcu: Mcu, encoder: SimulatedEncoder) -> None:
         self.edges = 0  # that the program has met
         block, number = divmod(pins.ENCODER_STATE_MACHINE, _MACHINES_PER_PIO)
         self._pio = mcu.rp2040.pio[block]
@@ -148,7 +148,7 @@ class QuadratureWiring:
 class ModbusWiring:
     """An RS-485 transceiver: the encoder hears only bytes that were driven to their end."""
 
-    def __init__(self, mcu: Mcu, encoder: Encoder) -> None:
+    def __init__(self, mcu: Mcu, encoder: SimulatedEncoder) -> None:
         self.is_asked = False
         self._uart = mcu.rp2040.uart[pins.RS485_UART]
         self._is_driven = False

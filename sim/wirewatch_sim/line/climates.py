@@ -27,7 +27,7 @@ CLIMATES = {
 
 
 @dataclass(frozen=True)
-class Spell:
+class WeatherAnomaly:
     """How a period departs from its climate."""
 
     warming_k: float = 0.0
@@ -37,11 +37,11 @@ class Spell:
 
 
 SPELLS = {
-    "usual": Spell(),
-    "cold-snap": Spell(warming_k=-14, clouding=-0.15),
-    "heat-wave": Spell(warming_k=10, wind_factor=0.7, clouding=-0.35, gales_per_week=0),
-    "calm": Spell(wind_factor=0.5, gales_per_week=0),
-    "storms": Spell(wind_factor=1.3, clouding=0.15, gales_per_week=2),
-    "sunny": Spell(clouding=-0.5),
-    "overcast": Spell(clouding=0.5),
+    "usual": WeatherAnomaly(),
+    "cold-snap": WeatherAnomaly(warming_k=-14, clouding=-0.15),
+    "heat-wave": WeatherAnomaly(warming_k=10, wind_factor=0.7, clouding=-0.35, gales_per_week=0),
+    "calm": WeatherAnomaly(wind_factor=0.5, gales_per_week=0),
+    "storms": WeatherAnomaly(wind_factor=1.3, clouding=0.15, gales_per_week=2),
+    "sunny": WeatherAnomaly(clouding=-0.5),
+    "overcast": WeatherAnomaly(clouding=0.5),
 }

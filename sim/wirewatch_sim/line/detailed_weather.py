@@ -7,14 +7,14 @@ import numpy as np
 from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
 from wirewatch_sim.line.climates import Climate
 from wirewatch_sim.line.signals import lag, smooth_wander
-from wirewatch_sim.line.weather import Weather, season, sun_direction
+from wirewatch_sim.line.weather import LineWeather, season, sun_direction
 
 _DRYING_S = 40 * MINUTE_S
 _KELVINS_PER_E_FOLD = 15  # of the pressure of saturated vapour, near 10 C
 
 
 @dataclass(frozen=True)
-class DetailedWeather(Weather):
+class DetailedWeather(LineWeather):
     """Directions are unit vectors as complex numbers: north is 1, and east is 1j."""
 
     wind_from: np.ndarray
@@ -25,7 +25,7 @@ class DetailedWeather(Weather):
     sky_loss_w_per_m: np.ndarray  # that a wire at the air's temperature radiates to an open sky
 
 
-def add_details(random: np.random.Generator, weather: Weather, climate: Climate) -> DetailedWeather:
+def add_details(random: np.random.Generator, weather: LineWeather, climate: Climate) -> DetailedWeather:
     step_s = weather.step_s
 
     def noise(time_constant_s: float) -> np.ndarray:

@@ -26,7 +26,7 @@ class FaultLimits:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FaultOutcome:
     fault: Fault
     # The furthest that it took the reading from its healthy course, or the drop that a ratchet caught.
     # It is negative for load, ice and the rising end of a slip.
@@ -41,7 +41,7 @@ def fault_limits(scenario: Scenario) -> FaultLimits:
     return FaultLimits((28, 60), 30, 50) if scenario.sheltered else FaultLimits((75, 150), 100, 200)
 
 
-def inject(fault: Fault, trace: Trace, site: Site, limits: FaultLimits) -> Outcome:
+def inject(fault: Fault, trace: Trace, site: Site, limits: FaultLimits) -> FaultOutcome:
     """Change the trace from the fault's onset until its repair."""
     during = slice(*np.searchsorted(trace.readings["time_s"], [fault.onset_s, fault.repaired_s]))
     readings, true_mm = trace.readings[during], trace.true_mm[during]
@@ -113,4 +113,4 @@ def inject(fault: Fault, trace: Trace, site: Site, limits: FaultLimits) -> Outco
         size_mm = true_mm[0] - healthy_mm[0]
     if fault.kind == "load" or (fault.kind == "slip" and fault.size_mm < 0):
         size_mm = -size_mm
-    return Outcome(fault, round(size_mm), int(min(fault.onset_s + allowed_s, fault.repaired_s)))
+    return FaultOutcome(fault, round(size_mm), int(min(fault.onset_s + allowed_s, fault.repaired_s)))

@@ -7,10 +7,10 @@ import numpy as np
 from wirewatch.durations import DAY_S, HOUR_S
 from wirewatch.errors import InputError
 from wirewatch.sites import Site
-from wirewatch_sim.line.faults import FaultLimits, Outcome
+from wirewatch_sim.line.faults import FaultLimits, FaultOutcome
 from wirewatch_sim.line.scenario import Fault, Scenario
 from wirewatch_sim.line.sensors import Trace
-from wirewatch_sim.line.weather import Weather
+from wirewatch_sim.line.weather import LineWeather
 
 _FROST_C = (-10, -0.3)  # colder air holds too little water
 _DAMP_PCT = 89
@@ -21,7 +21,7 @@ _SHEDDING_S = 3 * HOUR_S
 _NOTICEABLE_MM = 100
 
 
-def icing_spells(weather: Weather, scenario: Scenario) -> list[tuple[int, int]]:
+def icing_spells(weather: LineWeather, scenario: Scenario) -> list[tuple[int, int]]:
     """When ice could start in the watch and when it would be gone, the longest damp frosts first."""
     time_s = weather.time_s
     edges = np.flatnonzero(np.diff(_is_damp_frost(weather), prepend=False, append=False)).reshape(-1, 2)
@@ -41,7 +41,7 @@ def icing_spells(weather: Weather, scenario: Scenario) -> list[tuple[int, int]]:
 
 
 class Ice:
-    def __init__(self, fault: Fault, weather: Weather, sites: Mapping[str, Site], seed: int) -> None:
+    def __init__(self, fault: Fault, weather: LineWeather, sites: Mapping[str, Site], seed: int) -> None:
         self._fault = fault
         self._during = slice(*np.searchsorted(weather.time_s, [fault.onset_s, fault.repaired_s]))
         self._time_s = weather.time_s[self._during]
@@ -70,11 +70,11 @@ class Ice:
         trace.true_mm[self._during] -= lift_mm
         trace.readings["displacement_mm"][self._during] -= lift_mm
 
-    def outcome(self, limits: FaultLimits) -> Outcome:
+    def outcome(self, limits: FaultLimits) -> FaultOutcome:
         noticeable_s = self._time_s[self._most_mm >= _NOTICEABLE_MM].min(initial=self._fault.repaired_s)
         deadline_s = min(noticeable_s + max(2 * HOUR_S, limits.least_s), self._fault.repaired_s)
-        return Outcome(self._fault, -round(self._most_mm[-1]), int(deadline_s))
+        return FaultOutcome(self._fault, -round(self._most_mm[-1]), int(deadline_s))
 
 
-def _is_damp_frost(weather: Weather) -> np.ndarray:
+def _is_damp_frost(weather: LineWeather) -> np.ndarray:
     return (_FROST_C[0] < weather.air_c) & (weather.air_c < _FROST_C[1]) & (weather.humidity_pct >= _DAMP_PCT)

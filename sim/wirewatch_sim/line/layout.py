@@ -8,14 +8,16 @@ import numpy as np
 
 from wirewatch.sites import COPPER_EXPANSION_PER_K, Site
 from wirewatch_sim.line.scenario import Scenario
-from wirewatch_sim.line.weather import Weather
+from wirewatch_sim.line.weather import LineWeather
 
 _OVERLAP_KM = 0.1
 _SPAN_M = 55
 _RUN_IN_ROOM_MM = 300
 
 
-def design_basic_site(random: np.random.Generator, number: int, weather: Weather, scenario: Scenario) -> Site:
+def design_basic_site(
+    random: np.random.Generator, number: int, weather: LineWeather, scenario: Scenario
+) -> Site:
     ratio = int(random.choice([2, 3]))
     distance_m = int(random.uniform(320, 560) if scenario.sheltered else random.uniform(480, 740))
     site = _roomy_site(f"w{number + 1:02}", ratio, distance_m, weather, scenario)
@@ -23,7 +25,7 @@ def design_basic_site(random: np.random.Generator, number: int, weather: Weather
 
 
 def design_tension_lengths(
-    random: np.random.Generator, weather: Weather, scenario: Scenario
+    random: np.random.Generator, weather: LineWeather, scenario: Scenario
 ) -> dict[str, Site]:
     """Stacks t1a-c, t1a-m, t1b-c, t1b-m, t2a-c and so on: the tension length, its end, and the wire."""
     count = math.ceil(scenario.devices / 4)
@@ -60,7 +62,7 @@ def other_end(device: str) -> str:
 
 
 def _roomy_site(
-    device: str, ratio: int, distance_m: int, weather: Weather, scenario: Scenario, spare_mm: float = 0
+    device: str, ratio: int, distance_m: int, weather: LineWeather, scenario: Scenario, spare_mm: float = 0
 ) -> Site:
     """A site whose weights have room for every temperature that they will meet."""
     coldest_c = min(-25, 5 * math.floor(weather.air_c.min() / 5) - 10)

@@ -15,7 +15,7 @@ from wirewatch.sites import Site, sites_frame
 from wirewatch.tables import write_table
 from wirewatch_sim.line.climates import CLIMATES, SPELLS
 from wirewatch_sim.line.detailed_weather import DetailedWeather, add_details
-from wirewatch_sim.line.faults import SHIFTING_KINDS, Outcome, fault_limits, inject
+from wirewatch_sim.line.faults import SHIFTING_KINDS, FaultOutcome, fault_limits, inject
 from wirewatch_sim.line.ice import Ice
 from wirewatch_sim.line.layout import design_basic_site, design_tension_lengths, other_end
 from wirewatch_sim.line.planning import plan_basic_faults, plan_detailed_faults
@@ -23,7 +23,7 @@ from wirewatch_sim.line.scenario import WHOLE_LINE, Fault, Scenario
 from wirewatch_sim.line.sensors import Trace, add_glitches_and_gaps
 from wirewatch_sim.line.tension_length import make_traces
 from wirewatch_sim.line.trains import make_changing_trains, make_trains
-from wirewatch_sim.line.weather import Gale, Weather, make_weather
+from wirewatch_sim.line.weather import Gale, LineWeather, make_weather
 from wirewatch_sim.line.wire import make_trace
 
 _WARM_UP_S = 3 * DAY_S
@@ -31,12 +31,12 @@ _DECIMALS = {"temperature_c": 2, "humidity_pct": 0, "displacement_mm": 1, "vibra
 
 
 @dataclass(frozen=True)
-class Line:
+class SimulatedLine:
     scenario: Scenario
-    weather: Weather
+    weather: LineWeather
     sites: dict[str, Site]
     traces: dict[str, Trace]
-    outcomes: list[Outcome]
+    outcomes: list[FaultOutcome]
 
     def healthy(self) -> dict[str, np.ndarray]:
         return self.readings(self.scenario.start_s, self.scenario.training_end_s)
@@ -63,7 +63,9 @@ class Line:
         return trace.delivered & due & (start_s <= time_s) & (time_s < end_s)
 
 
-def simulate(scenario: Scenario, faults: Sequence[Fault] | None = None, gales: Sequence[Gale] = ()) -> Line:
+def simulate(
+    scenario: Scenario, faults: Sequence[Fault] | None = None, gales: Sequence[Gale] = ()
+) -> SimulatedLine:
     """`faults` replaces those that the scenario would deal out. `gales` blow besides those of chance."""
     line = (_simulate_detailed if scenario.detailed else _simulate_basic)(scenario, faults, gales)
     for trace in line.traces.values():
@@ -83,7 +85,9 @@ def planned_faults(scenario: Scenario) -> list[Fault]:
     )
 
 
-def _simulate_basic(scenario: Scenario, faults: Sequence[Fault] | None, gales: Sequence[Gale]) -> Line:
+def _simulate_basic(
+    scenario: Scenario, faults: Sequence[Fault] | None, gales: Sequence[Gale]
+) -> SimulatedLine:
     sky, traffic, planner, *places = np.random.default_rng(scenario.seed).spawn(3 + scenario.devices)
     weather = _weather(sky, scenario, gales)
     trains = make_trains(traffic, weather)
@@ -100,10 +104,12 @@ def _simulate_basic(scenario: Scenario, faults: Sequence[Fault] | None, gales: S
     _check(faults, scenario, sites, weather)
     limits = fault_limits(scenario)
     outcomes = [inject(fault, traces[fault.device], sites[fault.device], limits) for fault in faults]
-    return Line(scenario, weather, sites, traces, outcomes)
+    return SimulatedLine(scenario, weather, sites, traces, outcomes)
 
 
-def _simulate_detailed(scenario: Scenario, faults: Sequence[Fault] | None, gales: Sequence[Gale]) -> Line:
+def _simulate_detailed(
+    scenario: Scenario, faults: Sequence[Fault] | None, gales: Sequence[Gale]
+) -> SimulatedLine:
     sky, traffic, planner, designer, places = np.random.default_rng(scenario.seed).spawn(5)
     weather = _detailed_weather(sky, scenario, gales)
     change_s = scenario.watch_start_s + traffic.uniform(0.2, 0.8) * scenario.watch_days * DAY_S
@@ -131,10 +137,12 @@ def _simulate_detailed(scenario: Scenario, faults: Sequence[Fault] | None, gales
         traces[site.device] = trace.take(due)
     arrays = {f.name: getattr(weather, f.name)[due].copy() for f in fields(weather) if f.name != "step_s"}
     outcomes.sort(key=lambda outcome: outcome.fault.onset_s)
-    return Line(scenario, replace(weather, step_s=scenario.period_s, **arrays), sites, traces, outcomes)
+    return SimulatedLine(
+        scenario, replace(weather, step_s=scenario.period_s, **arrays), sites, traces, outcomes
+    )
 
 
-def _weather(random: np.random.Generator, scenario: Scenario, gales: Sequence[Gale]) -> Weather:
+def _weather(random: np.random.Generator, scenario: Scenario, gales: Sequence[Gale]) -> LineWeather:
     time_s = np.arange(scenario.start_s - _WARM_UP_S, scenario.end_s + scenario.step_s, scenario.step_s)
     spells = [
         (time_s[0], SPELLS[scenario.training_weather]),
@@ -149,7 +157,7 @@ def _detailed_weather(
     return add_details(random.spawn(1)[0], _weather(random, scenario, gales), CLIMATES[scenario.climate])
 
 
-def _check(faults: Sequence[Fault], scenario: Scenario, sites: dict[str, Site], weather: Weather) -> None:
+def _check(faults: Sequence[Fault], scenario: Scenario, sites: dict[str, Site], weather: LineWeather) -> None:
     for fault in faults:
         scenario.check_kind(fault.kind)
         devices = [WHOLE_LINE] if fault.kind == "ice" else list(sites)
@@ -160,7 +168,7 @@ def _check(faults: Sequence[Fault], scenario: Scenario, sites: dict[str, Site], 
             raise InputError(f"{fault}: no simulated time lies between its onset and its repair")
 
 
-def write_line(line: Line, folder: Path) -> None:
+def write_line(line: SimulatedLine, folder: Path) -> None:
     sites = sites_frame(line.sites.values())
     write_table(sites, folder / "sites.csv")
     write_table(_table(line.healthy()), folder / "healthy.csv.gz")

@@ -7,7 +7,7 @@ import numpy as np
 from wirewatch.durations import HOUR_S
 from wirewatch_sim.line.signals import lag, wander
 from wirewatch_sim.line.trains import Trains
-from wirewatch_sim.line.weather import Weather
+from wirewatch_sim.line.weather import LineWeather
 
 
 @dataclass
@@ -15,7 +15,7 @@ class Place:
     """`at` gives it air and wind of its own, and a clear sky for its caller to cloud and shade."""
 
     random: np.random.Generator
-    weather: Weather
+    weather: LineWeather
     trains: Trains
     passing_s: np.ndarray
     air_c: np.ndarray
@@ -23,7 +23,7 @@ class Place:
     sun_w_m2: np.ndarray
 
     @classmethod
-    def at(cls, random: np.random.Generator, weather: Weather, trains: Trains, km: float) -> "Place":
+    def at(cls, random: np.random.Generator, weather: LineWeather, trains: Trains, km: float) -> "Place":
         air_c, wind_ms, sun_w_m2 = weather.air_c, weather.wind_ms, weather.clear_sun_w_m2
         place = cls(random, weather, trains, trains.passing_s(km), air_c, wind_ms, sun_w_m2)
         place.air_c = air_c + random.normal(0, 0.4) + 0.2 * lag(place.noise(2 * HOUR_S), 900, place.step_s)

@@ -20,7 +20,7 @@ from wirewatch_sim.line.scenario import (
     Fault,
     Scenario,
 )
-from wirewatch_sim.line.weather import Weather
+from wirewatch_sim.line.weather import LineWeather
 
 _DAYS_PER_FAULT = 9
 _OTHER_FAULTS_PER_YEAR = 2  # of each kind that YEAR_FAULTS leaves out
@@ -58,7 +58,7 @@ def plan_basic_faults(random: np.random.Generator, scenario: Scenario, devices: 
 
 
 def plan_detailed_faults(
-    random: np.random.Generator, scenario: Scenario, sites: Mapping[str, Site], weather: Weather
+    random: np.random.Generator, scenario: Scenario, sites: Mapping[str, Site], weather: LineWeather
 ) -> list[Fault]:
     """Each time that a kind is listed, it comes at its yearly rate, as far as there is room for it."""
     counts = Counter[str]()

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
+from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S, YEAR_S
 from wirewatch.sites import Site
 from wirewatch_sim.line.detailed_weather import DetailedWeather
 from wirewatch_sim.line.friction import Friction
@@ -15,7 +15,6 @@ from wirewatch_sim.line.place import Place
 from wirewatch_sim.line.sensors import Trace, add_glitches_and_gaps, measure, rope
 from wirewatch_sim.line.signals import lag, smooth_wander, wander
 from wirewatch_sim.line.trains import Trains
-from wirewatch_sim.line.weather import YEAR_S
 from wirewatch_sim.line.wire import AVERAGING_S, CONTACT, MESSENGER, free_length_mm, loosened_grip_mm
 
 _HARMLESS_CREEP_MM_PER_YEAR = 12

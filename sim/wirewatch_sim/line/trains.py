@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wirewatch.durations import DAY_S, HOUR_S
-from wirewatch_sim.line.weather import Weather
+from wirewatch_sim.line.weather import LineWeather
 
 _HOURS = [0, 1, 4.5, 6, 7.5, 10, 15, 17.5, 20, 24]
 _BUSYNESS = [0.3, 0.06, 0.06, 0.8, 1.4, 0.9, 0.9, 1.4, 0.8, 0.3]
@@ -24,7 +24,9 @@ class Trains:
         return self.origin_s + km * self.pace_s_per_km
 
 
-def make_trains(random: np.random.Generator, weather: Weather, busyness: np.ndarray | None = None) -> Trains:
+def make_trains(
+    random: np.random.Generator, weather: LineWeather, busyness: np.ndarray | None = None
+) -> Trains:
     """`busyness` is about 1 at each step. Without it, every day has the same timetable."""
     if busyness is None:
         busyness = np.interp(weather.solar_hour, _HOURS, _BUSYNESS)
@@ -44,7 +46,7 @@ def make_trains(random: np.random.Generator, weather: Weather, busyness: np.ndar
     )
 
 
-def make_changing_trains(random: np.random.Generator, weather: Weather, change_s: float) -> Trains:
+def make_changing_trains(random: np.random.Generator, weather: LineWeather, change_s: float) -> Trains:
     """Quiet weekends, and a new timetable with other rush hours, night freight and heavier trains."""
     hour = weather.solar_hour
     before = np.interp(hour, _HOURS, _BUSYNESS)

@@ -5,11 +5,9 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from wirewatch.durations import DAY_S, HOUR_S
-from wirewatch_sim.line.climates import Climate, Spell
+from wirewatch.durations import DAY_S, HOUR_S, YEAR_S
+from wirewatch_sim.line.climates import Climate, WeatherAnomaly
 from wirewatch_sim.line.signals import decaying_sum, lag, smooth_wander, wander
-
-YEAR_S = 365.2425 * DAY_S
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Gale:
 
 
 @dataclass(frozen=True)
-class Weather:
+class LineWeather:
     time_s: np.ndarray
     step_s: int
     solar_hour: np.ndarray
@@ -42,9 +40,9 @@ def make_weather(
     random: np.random.Generator,
     time_s: np.ndarray,
     climate: Climate,
-    spells: Sequence[tuple[float, Spell]],
+    spells: Sequence[tuple[float, WeatherAnomaly]],
     gales: Sequence[Gale] = (),
-) -> Weather:
+) -> LineWeather:
     """Each spell sets in from its start time, over about a day."""
     step_s = int(time_s[1] - time_s[0])
 
@@ -89,7 +87,7 @@ def make_weather(
         + (0.15 + 0.5 * ground_heating) * smooth_noise(1500)
     )
     breeze = np.exp(0.42 * smooth_noise(16 * HOUR_S) - 0.09) * (0.8 + ground_heating)
-    return Weather(
+    return LineWeather(
         time_s=time_s,
         step_s=step_s,
         solar_hour=solar_hour,

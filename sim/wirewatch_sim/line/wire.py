@@ -11,7 +11,7 @@ from wirewatch_sim.line.place import Place
 from wirewatch_sim.line.sensors import Trace, measure, rope
 from wirewatch_sim.line.signals import lag
 from wirewatch_sim.line.trains import Trains
-from wirewatch_sim.line.weather import Weather
+from wirewatch_sim.line.weather import LineWeather
 
 _RADIATION_W_PER_M_K = 0.17
 _AIR_CONDUCTIVITY_W_PER_M_K = 0.026
@@ -54,7 +54,7 @@ def loosened_grip_mm(place: Place, grip_mm: float | np.ndarray, vibration_mm: np
 
 
 def make_trace(
-    random: np.random.Generator, site: Site, weather: Weather, trains: Trains, *, sheltered: bool
+    random: np.random.Generator, site: Site, weather: LineWeather, trains: Trains, *, sheltered: bool
 ) -> Trace:
     place = Place.at(random, weather, trains, site.km or 0.0)
     # The track's bearing, a cutting or trees favour some hours of the day.

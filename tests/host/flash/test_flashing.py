@@ -11,7 +11,7 @@ from wirewatch.flash import cable
 from wirewatch.training import train
 from wirewatch_core import layout
 from wirewatch_core.units import ZERO_SET
-from wirewatch_sim.fpga import Fault
+from wirewatch_sim.fpga import FpgaFault
 from wirewatch_sim.line.line import simulate
 from wirewatch_sim.line.scenario import Scenario
 
@@ -97,7 +97,7 @@ def test_each_broken_part_fails_its_own_check(bench):
     board = bench.board
     board.conditions.sht30 = "absent"
     board.modem.faults.no_sim = True
-    bench.fpga.fault = Fault.MISSING
+    bench.fpga.fault = FpgaFault.MISSING
     bench.pull_mm = 0
     said = bench.flash("--length-mm 1203", status=1)
     assert failures(said) == {

@@ -14,7 +14,7 @@ from wirewatch.life import folds as folds_module
 from wirewatch.life.censoring import complete_lives, lives_beyond
 from wirewatch.life.folds import Folds, deal_assets, workers
 from wirewatch.life.learners import DEFAULT, PAPER, Learner
-from wirewatch.life.search import Search, Trial, propose
+from wirewatch.life.search import BayesianSearch, SearchTrial, propose
 from wirewatch.life.training import most_diverse
 
 _RANDOM = np.random.default_rng(0)
@@ -108,7 +108,7 @@ def test_the_search_usually_finds_the_bottom_of_a_bowl():
         trials = []
         for _ in range(22):
             setting = propose(BOWL, trials, seed)
-            trials.append(Trial(setting=setting, error=bowl(setting)))
+            trials.append(SearchTrial(setting=setting, error=bowl(setting)))
         return min(trial.error for trial in trials)
 
     # 5 of the 800 settings are this good, which 22 random draws would find about one time in eight.
@@ -122,7 +122,7 @@ def search(journal, evaluated, *, stop_after=None, fingerprint="data", deadline=
         evaluated.extend(setting for _, setting in plan.values())
         return {name: bowl(setting) for name, (_, setting) in plan.items()}
 
-    found = Search(0, fingerprint, journal).run({"bowl": BOWL}, evaluate, rounds=7, deadline=deadline)
+    found = BayesianSearch(0, fingerprint, journal).run({"bowl": BOWL}, evaluate, rounds=7, deadline=deadline)
     return found["bowl"][1]
 
 
@@ -148,10 +148,10 @@ def test_journals_of_version_1_open_and_newer_ones_are_refused(tmp_path):
     path.write_text(
         '{"version":1,"fingerprint":"f","trials":{"KNN":[{"setting":{"neighbours":3},"error":0.1}]}}'
     )
-    assert Search(0, "f", path).trials == {"KNN": [Trial(setting={"neighbours": 3}, error=0.1)]}
+    assert BayesianSearch(0, "f", path).trials == {"KNN": [SearchTrial(setting={"neighbours": 3}, error=0.1)]}
     path.write_text('{"version":2}')
     with pytest.raises(InputError, match="newer"):
-        Search(0, "f", path)
+        BayesianSearch(0, "f", path)
 
 
 def test_censored_lives_are_completed_without_bias():

@@ -63,7 +63,7 @@ def test_the_papers_method_stacks_its_four_on_the_latest_inspection_alone():
 
 def test_a_stack_that_is_no_better_gives_way_and_a_spent_budget_ends_the_search(monkeypatch):
     def constant(features, targets, seed, **setting):
-        return learners.Neighbours(points=features, targets=targets, count=len(targets))
+        return learners.NearestNeighbours(points=features, targets=targets, count=len(targets))
 
     broken = replace(learners.DEFAULT, meta=replace(learners.DEFAULT.meta, fit=constant))
     monkeypatch.setitem(learners.METHODS, "wirewatch", broken)

@@ -225,7 +225,7 @@ def test_shuffled_rows_come_out_in_step(folder, small_pieces):
             assert_same({name: np.concatenate([part[name] for part in parts]) for name in LENGTHS})
     start_s, end_s = (int(TIMES[step].timestamp()) for step in (10, 90))
     with open_readings(path, start_s=start_s, end_s=end_s) as found:
-        assert found.spans["t1-m"] == log.Span(80, start_s, end_s - 1800)
+        assert found.spans["t1-m"] == log.ReadingSpan(80, start_s, end_s - 1800)
         assert found.between("t1-m", start_s + 1, end_s - 1800)["displacement_mm"].tolist() == B[11:89]
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from wirewatch.errors import InputError
 from wirewatch.readings import read_readings
-from wirewatch.tables import Column, Kind, TableOptions, cells, read_table
+from wirewatch.tables import Column, ColumnKind, TableOptions, cells, read_table
 
 HEADER = "time,device,temperature_c,displacement_mm\n"
 ROWS = "2024-05-13T10:00:00Z,w1,7.5,1048.8\n2024-05-13T10:00:30Z,w1,-2.25,1049\n"
@@ -159,7 +159,7 @@ def test_options_settle_names_units_and_encoding(save):
 )
 def test_a_few_letters_among_numbers_keep_their_encoding(save, text, encoding, rows):
     path = save(("date,words\n" + f"2019-06-01,{text}\n" * rows).encode(encoding))
-    assert set(read_table(path, [Column("words", Kind.TEXT)])["words"]) == {text}
+    assert set(read_table(path, [Column("words", ColumnKind.TEXT)])["words"]) == {text}
 
 
 def test_a_failed_sensor_keeps_its_rows(save):
@@ -218,30 +218,30 @@ def test_every_skipped_row_is_counted(save, caplog):
     ],
 )
 def test_spellings_of_a_time(column, spelling):
-    assert column(Kind.TIME, spelling) == [datetime(2024, 5, 13, 14, 30, tzinfo=UTC)]
+    assert column(ColumnKind.TIME, spelling) == [datetime(2024, 5, 13, 14, 30, tzinfo=UTC)]
 
 
 @pytest.mark.parametrize(
     "spelling", ["2019年03月05日", "20190305", "5.3.2019", "March 5, 2019", "2019-03-05 23:59"]
 )
 def test_spellings_of_a_date(column, spelling):
-    assert column(Kind.DATE, spelling) == [date(2019, 3, 5)]
+    assert column(ColumnKind.DATE, spelling) == [date(2019, 3, 5)]
 
 
 def test_a_date_is_the_local_day(column):
-    days = column(Kind.DATE, "2024-10-26T23:00:00Z", "2024-10-27 02:30", time_zone="Europe/Berlin")
+    days = column(ColumnKind.DATE, "2024-10-26T23:00:00Z", "2024-10-27 02:30", time_zone="Europe/Berlin")
     assert days == [date(2024, 10, 27)] * 2
 
 
 def test_day_and_month_are_never_guessed(column):
     with pytest.raises(InputError, match=r"'01/02/2024' may be 2024-02-01 or 2024-01-02.*--date-order"):
-        column(Kind.DATE, "01/02/2024")
+        column(ColumnKind.DATE, "01/02/2024")
     with pytest.raises(InputError, match="--date-order"):
-        column(Kind.DATE, "13/02/2024", "02/14/2024")
+        column(ColumnKind.DATE, "13/02/2024", "02/14/2024")
     with pytest.raises(InputError, match="--date-order dmy or ymd"):
-        column(Kind.DATE, "24/05/13", "24/05/14")
-    assert column(Kind.DATE, "01/02/2024", date_order="mdy") == [date(2024, 1, 2)]
-    assert column(Kind.DATE, "01/02/2024", "13/02/2024") == [date(2024, 2, 1), date(2024, 2, 13)]
+        column(ColumnKind.DATE, "24/05/13", "24/05/14")
+    assert column(ColumnKind.DATE, "01/02/2024", date_order="mdy") == [date(2024, 1, 2)]
+    assert column(ColumnKind.DATE, "01/02/2024", "13/02/2024") == [date(2024, 2, 1), date(2024, 2, 13)]
 
 
 def test_the_repeated_autumn_hour(save):
@@ -261,7 +261,7 @@ def test_the_repeated_autumn_hour(save):
 
 def test_wrong_zones_are_refused(column):
     with pytest.raises(InputError, match="never came in Europe/Berlin"):
-        column(Kind.TIME, "2024-03-31 02:30", time_zone="Europe/Berlin")
+        column(ColumnKind.TIME, "2024-03-31 02:30", time_zone="Europe/Berlin")
     with pytest.raises(InputError, match="unknown time zone"):
         TableOptions(time_zone="Berlin")
 
@@ -269,24 +269,24 @@ def test_wrong_zones_are_refused(column):
 def test_a_decimal_mark_is_never_guessed(column):
     for spellings in (["1,234"], ["1.234", "0,5", "0.5"]):
         with pytest.raises(InputError, match="--decimal"):
-            column(Kind.NUMBER, *spellings)
-    assert column(Kind.NUMBER, "1,234", decimal="comma") == [1.234]
-    assert column(Kind.NUMBER, "1,234", "0.5") == [1234, 0.5]
-    assert column(Kind.NUMBER, "1.234", "0,5", "1,7E-05", "1 234 567") == [1234, 0.5, 1.7e-5, 1234567]
+            column(ColumnKind.NUMBER, *spellings)
+    assert column(ColumnKind.NUMBER, "1,234", decimal="comma") == [1.234]
+    assert column(ColumnKind.NUMBER, "1,234", "0.5") == [1234, 0.5]
+    assert column(ColumnKind.NUMBER, "1.234", "0,5", "1,7E-05", "1 234 567") == [1234, 0.5, 1.7e-5, 1234567]
 
 
 def test_chainage(column):
-    assert column(Kind.NUMBER, "K12+300", "DK 7+050", "3.5", unit="km") == [12.3, 7.05, 3.5]
+    assert column(ColumnKind.NUMBER, "K12+300", "DK 7+050", "3.5", unit="km") == [12.3, 7.05, 3.5]
 
 
 def test_a_time_may_be_a_number(column):
-    assert column(Kind.TIME_OR_NUMBER, "1", "2.5") == [1, 2.5]
-    assert column(Kind.TIME_OR_NUMBER, "20240513") == [datetime(2024, 5, 13, tzinfo=UTC)]
+    assert column(ColumnKind.TIME_OR_NUMBER, "1", "2.5") == [1, 2.5]
+    assert column(ColumnKind.TIME_OR_NUMBER, "20240513") == [datetime(2024, 5, 13, tzinfo=UTC)]
 
 
 def test_other_columns_are_numbers_or_text(save):
     text = ",Asset,Stagger (mm),Remarks\n0,007,201.5 mm,ok\n1,008,,\n2,009,-3,loose\n"
-    wanted = [Column("asset", Kind.TEXT)]
+    wanted = [Column("asset", ColumnKind.TEXT)]
     assert read_table(save(text), wanted, keep_other="typed").to_dict(as_series=False) == {
         "asset": ["007", "008", "009"],
         "stagger_mm": [201.5, None, -3],
@@ -308,7 +308,7 @@ def test_workbooks(workbook):
     ]
     assert values(workbook(Data=apart)) == VALUES
     with pytest.raises(InputError, match=r"sheets May, June.*--sheet"):
-        read_table(workbook(May=data, June=data), [Column("time", Kind.TIME)])
+        read_table(workbook(May=data, June=data), [Column("time", ColumnKind.TIME)])
     assert values(workbook(May=data[:4], June=data), sheet="June") == VALUES
 
 
@@ -321,7 +321,7 @@ def test_limits(save, workbook, monkeypatch):
         values(save(HEADER.strip() + ",x" * 1000 + "\n" * 200_000))
     monkeypatch.setattr(cells, "MAX_WHOLE_BYTES", 1000)
     with pytest.raises(InputError, match="1,000 bytes"):
-        read_table(save(gzip.compress((HEADER + ROWS * 1000).encode())), [Column("time", Kind.TIME)])
+        read_table(save(gzip.compress((HEADER + ROWS * 1000).encode())), [Column("time", ColumnKind.TIME)])
 
 
 seeded = settings(
@@ -345,10 +345,10 @@ def test_damage_gives_a_table_or_a_message(save, text, start, length, data):
 @given(st.lists(st.integers(-(10**9), 10**9), min_size=1), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_grouped_numbers_read_back(column, hundredths, marks):
     spellings = [f"{number / 100:,.2f}".translate(str.maketrans(",.", marks)) for number in hundredths]
-    assert column(Kind.NUMBER, *spellings) == [number / 100 for number in hundredths]
+    assert column(ColumnKind.NUMBER, *spellings) == [number / 100 for number in hundredths]
 
 
 def test_an_empty_table_keeps_its_types(save):
-    wanted = [Column("time", Kind.TIME), Column("temperature_c", Kind.NUMBER)]
+    wanted = [Column("time", ColumnKind.TIME), Column("temperature_c", ColumnKind.NUMBER)]
     frame = read_table(save(HEADER), wanted, allow_empty=True)
     assert frame.schema == {"time": pl.Datetime("us", "UTC"), "temperature_c": pl.Float64}

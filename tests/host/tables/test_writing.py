@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from wirewatch.errors import InputError
-from wirewatch.tables import Column, Kind, csv_text, read_table, write_table
+from wirewatch.tables import Column, ColumnKind, csv_text, read_table, write_table
 
 NAMES = [
     "=1+1",
@@ -41,7 +41,9 @@ def test_csv_has_utc_times_and_no_formulas():
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.XLSX"])
 def test_what_is_written_reads_back(tmp_path, name):
     write_table(FRAME, tmp_path / name)
-    kinds = zip(FRAME.columns, [Kind.TEXT, Kind.TIME, Kind.DATE, Kind.NUMBER], strict=True)
+    kinds = zip(
+        FRAME.columns, [ColumnKind.TEXT, ColumnKind.TIME, ColumnKind.DATE, ColumnKind.NUMBER], strict=True
+    )
     read = read_table(tmp_path / name, [Column(name, kind, blank_ok=True) for name, kind in kinds])
     assert read.rows() == FRAME.fill_nan(None).rows()
     assert [path.name for path in tmp_path.iterdir()] == [name]

@@ -7,7 +7,7 @@ import pytest
 
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.service import Monitor
-from wirewatch.web.access import Throttle
+from wirewatch.web.access import SignInThrottle
 from wirewatch.web.accounts import Accounts
 from wirewatch.web.app import greeting
 from wirewatch.web.serving import serving
@@ -123,7 +123,7 @@ def test_guessing_is_slowed(rig, stranger):
     def status(name, password):
         return stranger.post("/api/v1/session", json={"name": name, "password": password}).status_code
 
-    assert {status("chief", "wrong") for _ in range(Throttle.TRIES_PER_NAME)} == {403}
+    assert {status("chief", "wrong") for _ in range(SignInThrottle.TRIES_PER_NAME)} == {403}
     assert status("CHIEF", PASSWORD) == 429
     assert status("deputy", PASSWORD) == 200
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from wirewatch.sites import Site
-from wirewatch.web.search import Search
+from wirewatch.web.search import SiteSearch
 
 
 def site(device, **place):
@@ -30,7 +30,7 @@ SITES = [
 
 
 def found(text):
-    return [each.device for each in Search(text).best_first(SITES, lambda each: (each, []))]
+    return [each.device for each in SiteSearch(text).best_first(SITES, lambda each: (each, []))]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_any_text_can_be_searched_for():
     chance = random.Random(1)
     pieces = [*"kK+-.,/ 019²٣\0(\\", "km", "mast ", "line ", "9" * 400]
     for _ in range(300):
-        Search("".join(chance.choices(pieces, k=chance.randint(1, 6)))).best_first(
+        SiteSearch("".join(chance.choices(pieces, k=chance.randint(1, 6)))).best_first(
             SITES[-4:], lambda s: (s, [])
         )
     assert len(found("  ")) == len(SITES)

@@ -12,8 +12,8 @@ from wirewatch.alarms.expectation.regression import learn, predict, regression
 from wirewatch.alarms.expectation.shifts import FLOOR_MM
 from wirewatch.alarms.slots import BEND, LAGS, TRAIN_WARMTH, WIND
 from wirewatch.compiled import clip, insert_sorted, jitable, record
-from wirewatch.durations import DAY_S, HOUR_S
-from wirewatch.settings import Settings
+from wirewatch.durations import DAY_S, HOUR_S, YEAR_S
+from wirewatch.settings import FilterSettings
 
 HOURS = 24
 FEWEST_HOURS = 16
@@ -226,7 +226,7 @@ def set_limits(level: Any, time_s: float, temperature_c: float) -> None:
     information = response.gram[WARMTH, WARMTH] / (1.5 * response.error_mm + 0.5) ** 2
     slope_error = (level.slope_error**-2 + information) ** -0.5
     season_mm = SLOPE_SIGMAS * slope_error * slope * abs(temperature_c - level.baseline_c)
-    harmless_mm = HARMLESS_MM * clip((time_s - level.baseline_s) / (365 * DAY_S), 0.0, 1.0)
+    harmless_mm = HARMLESS_MM * clip((time_s - level.baseline_s) / YEAR_S, 0.0, 1.0)
     unsure_mm = np.sqrt((SCATTERS * scatter_mm(level)) ** 2 + season_mm**2 + level.baseline_error_mm**2)
     level.limit_mm = harmless_mm + max(
         FLOOR_MM + openness(level) * (OPEN_FLOOR_MM - FLOOR_MM),
@@ -334,7 +334,7 @@ def close_hour(level: Any, time_s: float, is_new_day: bool, is_healthy: bool, is
         level.day_count += 1
 
 
-def start(level: Any, settings: Settings, slope_error: float) -> None:
+def start(level: Any, settings: FilterSettings, slope_error: float) -> None:
     """Begin under a new model. `slope_error` is a share of the slope."""
     level.slope_mm_per_k, level.slope_error = settings.slope_mm_per_k, slope_error
     level.reference_c, level.reference_mm = settings.reference_c, settings.reference_mm

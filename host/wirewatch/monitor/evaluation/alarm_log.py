@@ -45,7 +45,7 @@ _REOPENED = {
 
 
 @dataclass(frozen=True)
-class Replayed:
+class ReplayedReadings:
     """The readings of one site that a replay has judged."""
 
     start_s: int
@@ -74,7 +74,7 @@ def reconcile(
     connection: sa.Connection,
     record: SiteRecord,
     found: Iterable[Alarm],
-    period: Replayed,
+    period: ReplayedReadings,
     lagging_s: int,
     now_s: int,
 ) -> None:
@@ -209,7 +209,9 @@ def _update(
         clear(connection, stored, alarm.cleared_s, now_s)
 
 
-def _redate(connection: sa.Connection, stored: AlarmRecord, alarm: Alarm, period: Replayed) -> AlarmRecord:
+def _redate(
+    connection: sa.Connection, stored: AlarmRecord, alarm: Alarm, period: ReplayedReadings
+) -> AlarmRecord:
     is_settled = stored.raised_s < min(period.changed_s, alarm.raised_s)
     cleared_s = stored.cleared_s and (alarm.cleared_s or stored.cleared_s)
     change(
@@ -222,7 +224,7 @@ def _redate(connection: sa.Connection, stored: AlarmRecord, alarm: Alarm, period
     return find_alarms(connection, alarms.c.id == stored.id)[0]
 
 
-def _withdraw(connection: sa.Connection, stored: AlarmRecord, period: Replayed, now_s: int) -> None:
+def _withdraw(connection: sa.Connection, stored: AlarmRecord, period: ReplayedReadings, now_s: int) -> None:
     """An alarm that nobody has heard of leaves the lists. The audit trail keeps it."""
     if (stored.imported or _is_unseen(stored)) and (stored.imported or not stored.urgent):
         values = closing(now_s, MONITOR, _EXPLAINED) | {"cleared_s": stored.cleared_s or period.end_s}

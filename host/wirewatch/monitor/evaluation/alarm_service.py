@@ -12,18 +12,18 @@ from functools import partial
 import numpy as np
 import sqlalchemy as sa
 
-from wirewatch.alarms import Engine, Status
+from wirewatch.alarms import Engine, StackStatus
 from wirewatch.durations import DAY_S, MINUTE_S
 from wirewatch.monitor.evaluation import alarm_log, clocks
 from wirewatch.monitor.evaluation.clocks import SenderClock
 from wirewatch.monitor.evaluation.live_line import LiveLine
 from wirewatch.monitor.evaluation.stack_facts import StackFacts, by_line, read_facts
-from wirewatch.monitor.evaluation.stack_state import StackState
+from wirewatch.monitor.evaluation.stack_state import LiveStack
 from wirewatch.monitor.store import audit, history, packing
 from wirewatch.monitor.store.audit import MONITOR
 from wirewatch.monitor.store.packing import PACKED_BYTES, UNFILTERED
 from wirewatch.monitor.store.policy import read_policy
-from wirewatch.monitor.store.records import AlarmRecord, Latest
+from wirewatch.monitor.store.records import AlarmRecord, LatestReading
 from wirewatch.monitor.store.schema import alarms, journal, sites
 from wirewatch.readings import blank_readings
 
@@ -52,15 +52,15 @@ class AlarmService:
     """Used by one thread, except for `look` and `problems`."""
 
     def __init__(self, connection: sa.Connection, now_s: int) -> None:
-        self.by_board: dict[str, dict[int, StackState]] = {}  # by the board's name, then by channel
+        self.by_board: dict[str, dict[int, LiveStack]] = {}  # by the board's name, then by channel
         self.changes = 0
         self._lines: list[LiveLine] = []
-        self._stacks: dict[int, tuple[StackState, LiveLine]] = {}
+        self._stacks: dict[int, tuple[LiveStack, LiveLine]] = {}
         self._alone: dict[int, str] = {}  # sites of lines whose engine has failed, with the failure
         self._started_s, self._passed_s = now_s, 0
         self.refresh(connection, now_s)
 
-    def look(self, site_id: int) -> tuple[Latest | None, Status | None, int | None]:
+    def look(self, site_id: int) -> tuple[LatestReading | None, StackStatus | None, int | None]:
         """A site's newest reading, its status, and when it was last heard."""
         if (found := self._stacks.get(site_id)) is None:
             return None, None, None
@@ -85,7 +85,7 @@ class AlarmService:
             history.merge_journal(connection, site_id)
         for site_id in connection.scalars(_RETIRED_IN_ALARM).all():
             alarm_log.abandon(connection, site_id, now_s, "site retired")
-        by_board: dict[str, dict[int, StackState]] = defaultdict(dict)
+        by_board: dict[str, dict[int, LiveStack]] = defaultdict(dict)
         for stack, _ in self._stacks.values():
             by_board[stack.record.board.name][stack.record.channel] = stack
         self.by_board = dict(by_board)
@@ -297,7 +297,7 @@ class AlarmService:
         stack.saved = (now_s, version, error_s)
         return {"site": site_id, "heard_s": now_s, "device_version": version, "clock_error_s": error_s}
 
-    def _review(self, connection: sa.Connection, stack: StackState, stored: AlarmRecord, now_s: int) -> None:
+    def _review(self, connection: sa.Connection, stack: LiveStack, stored: AlarmRecord, now_s: int) -> None:
         """Decide about a standing alarm that is imported, or that the engine does not know."""
         if stored.number is None:
             if stored.kind == "offline":
@@ -327,12 +327,12 @@ def warm_up() -> None:
     engine.feed("", blank_readings(1))
 
 
-def _load(connection: sa.Connection, facts: StackFacts, now_s: int) -> StackState:
+def _load(connection: sa.Connection, facts: StackFacts, now_s: int) -> LiveStack:
     record = facts.record
     newest = history.latest(connection, record.id).copy()
     saved = (record.heard_s, record.device_version, record.clock_error_s)
     newest_s = int(newest["time_s"].max(initial=0))
-    stack = StackState(facts, SenderClock(record.clock_error_s), newest, newest_s, record.heard_s, saved)
+    stack = LiveStack(facts, SenderClock(record.clock_error_s), newest, newest_s, record.heard_s, saved)
     stack.note_entries(*history.journal_size(connection, record.id), now_s)
     return stack
 

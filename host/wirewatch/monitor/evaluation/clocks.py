@@ -27,7 +27,7 @@ _PACE_TOLERANCE = 0.25
 
 
 @dataclass(frozen=True)
-class Sorted:
+class ReadingsByClock:
     """A message's STORED readings without its repeats, each part in time order."""
 
     new: np.ndarray  # after all that the stack had
@@ -52,7 +52,7 @@ class SenderClock:
         stored_near: Callable[[np.ndarray], np.ndarray],
         slope_mm_per_k: float,
         now_s: int,
-    ) -> Sorted:
+    ) -> ReadingsByClock:
         """`newest` holds the stack's newest reading, if any. `stored_near` looks NEAR_S around times."""
         times_s, newest_s = message["time_s"], int(newest["time_s"].max(initial=0))
         is_wrong = (times_s < EARLIEST_S) | _is_ahead(times_s, newest_s, now_s)
@@ -87,7 +87,7 @@ class SenderClock:
             self.error_s = int(times_s[is_wrong][-1]) - now_s
             after_s = int(new["time_s"].max(initial=newest_s))
             new = np.concatenate([new, _dated_by_arrival(message[is_wrong], after_s, now_s)])
-        return Sorted(new, late)
+        return ReadingsByClock(new, late)
 
     def _is_new(
         self, behind: np.ndarray, known: np.ndarray, newest: np.void, slope_mm_per_k: float, now_s: int

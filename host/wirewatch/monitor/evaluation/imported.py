@@ -9,7 +9,7 @@ from wirewatch.monitor.evaluation import snapshots
 from wirewatch.monitor.evaluation.line_replay import LineReplay
 from wirewatch.monitor.evaluation.stack_facts import StackFacts, by_line, read_facts
 from wirewatch.monitor.store import history
-from wirewatch.monitor.store.database import Turns, mark_changed
+from wirewatch.monitor.store.database import WritePacer, mark_changed
 from wirewatch.monitor.store.schema import sites
 
 
@@ -35,7 +35,7 @@ def _evaluate_line(depot: Depot, stacks: dict[int, StackFacts], on_readings: Cal
     }
     with depot.database.writing() as connection:
         replay = LineReplay(connection, stacks, history.newest_times(connection, stacks), changed_s)
-    is_done, turns = False, Turns()
+    is_done, turns = False, WritePacer()
     while not is_done:
         with depot.database.writing() as connection:
             count, is_done = replay.step(connection, depot.now_s())

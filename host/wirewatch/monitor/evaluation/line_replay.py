@@ -101,7 +101,7 @@ class LineReplay:
         for site_id, stack in self.stacks.items():
             found = self._found[site_id] | {alarm.number: alarm for alarm in self.engine.alarms(stack.key)}
             if found or site_id in with_alarms:
-                period = alarm_log.Replayed(
+                period = alarm_log.ReplayedReadings(
                     start_s=self._started_s[site_id],
                     changed_s=min(self._line_changed_s, self._newest_s[site_id]),
                     end_s=self._fed_s[site_id],

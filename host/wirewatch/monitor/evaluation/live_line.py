@@ -14,10 +14,10 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from wirewatch.alarms import Changes, Curves, Engine, Status
+from wirewatch.alarms import Changes, Curves, Engine, StackStatus
 from wirewatch.monitor.evaluation import alarm_log, snapshots
 from wirewatch.monitor.evaluation.line_replay import HISTORY_S, LineReplay
-from wirewatch.monitor.evaluation.stack_state import StackState
+from wirewatch.monitor.evaluation.stack_state import LiveStack
 from wirewatch.monitor.store.database import change, reason
 from wirewatch.monitor.store.packing import END_OF_TIME_S
 from wirewatch.monitor.store.schema import sites
@@ -37,7 +37,7 @@ _FAILURE_REST_S = 600.0
 class LiveLine:
     """Used by one thread, except for `status`. An error in its engine stays within the line."""
 
-    def __init__(self, connection: sa.Connection, stacks: list[StackState]) -> None:
+    def __init__(self, connection: sa.Connection, stacks: list[LiveStack]) -> None:
         self.stacks = {stack.record.id: stack for stack in stacks}
         self.is_informed = False  # the engine knows the line's history
         self.failure: str | None = None
@@ -45,7 +45,7 @@ class LiveLine:
         self.replayed_at = 0.0
         self._lock = threading.Lock()
         self._engine = Engine()
-        self._statuses: dict[str, Status] = {}
+        self._statuses: dict[str, StackStatus] = {}
         self._replay: LineReplay | None = None
         self._replay_work_s = self._rest_until = self._late_since = self._late_last = 0.0
         self._snapshot_s = self._newest_s = 0
@@ -56,7 +56,7 @@ class LiveLine:
         }
         self._start_afresh(connection)
 
-    def status(self, stack: StackState) -> Status | None:
+    def status(self, stack: LiveStack) -> StackStatus | None:
         """Kept until the stack changes, since the overview asks for every stack's."""
         key = stack.facts.key
         if (status := self._statuses.get(key)) is not None:
@@ -70,7 +70,7 @@ class LiveLine:
             self._statuses[key] = status = status if self.is_informed else replace(status, learning=True)
         return status
 
-    def reconfigure(self, connection: sa.Connection, stack: StackState, now_s: int) -> None:
+    def reconfigure(self, connection: sa.Connection, stack: LiveStack, now_s: int) -> None:
         def configure() -> Changes:
             stack.facts.configure(self._engine)
             self._statuses = {}

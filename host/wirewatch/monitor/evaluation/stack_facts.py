@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from wirewatch.alarms import Engine, line_of
 from wirewatch.baselines import Baseline
 from wirewatch.errors import InputError
-from wirewatch.model import Model
+from wirewatch.model import StackModel
 from wirewatch.monitor.store import audit
 from wirewatch.monitor.store.baselines import add_baseline, read_baselines
 from wirewatch.monitor.store.records import SiteRecord
@@ -26,7 +26,7 @@ _log = logging.getLogger("wirewatch.monitor")
 @dataclass(slots=True)
 class StackFacts:
     record: SiteRecord
-    model: Model | None
+    model: StackModel | None
     baselines: list[Baseline]
     work: list[Work]
 
@@ -87,7 +87,7 @@ def by_line(stacks: Iterable[StackFacts], alone: Collection[int] = ()) -> list[l
     return list(lines.values())
 
 
-def _compact(model: Model) -> Model:
+def _compact(model: StackModel) -> StackModel:
     """Arrays take a quarter of the memory of tuples, which counts with thousands of models."""
     if model.learned is None:
         return model
@@ -95,7 +95,7 @@ def _compact(model: Model) -> Model:
     return model.model_copy(update={"learned": model.learned.model_copy(update={"values": values})})
 
 
-def _model(connection: sa.Connection, record: SiteRecord) -> Model | None:
+def _model(connection: sa.Connection, record: SiteRecord) -> StackModel | None:
     try:
         return None if record.model_id is None else _compact(load_model(connection, record.model_id))
     except InputError as error:

@@ -7,7 +7,7 @@ import numpy as np
 from wirewatch.durations import HOUR_S
 from wirewatch.monitor.evaluation.clocks import SenderClock
 from wirewatch.monitor.evaluation.stack_facts import StackFacts
-from wirewatch.monitor.store.records import Latest, SiteRecord
+from wirewatch.monitor.store.records import LatestReading, SiteRecord
 
 # A site's journal is merged when it reaches any of these.
 JOURNAL_READINGS = 480
@@ -16,7 +16,7 @@ _JOURNAL_AGE_S = HOUR_S
 
 
 @dataclass(slots=True)
-class StackState:
+class LiveStack:
     facts: StackFacts
     clock: SenderClock
     newest: np.ndarray  # the newest STORED reading, or none
@@ -33,9 +33,9 @@ class StackState:
         return self.facts.record
 
     @property
-    def latest(self) -> Latest | None:
+    def latest(self) -> LatestReading | None:
         for time_s, temperature_c, _, displacement_mm, *_ in self.newest.tolist():
-            return Latest(time_s, _known(temperature_c), _known(displacement_mm))
+            return LatestReading(time_s, _known(temperature_c), _known(displacement_mm))
         return None
 
     def note_entries(self, entries: int, readings: int, now_s: int) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from wirewatch.errors import InputError
 from wirewatch.monitor.evaluation.alarm_service import AlarmService
-from wirewatch.monitor.evaluation.stack_state import StackState
+from wirewatch.monitor.evaluation.stack_state import LiveStack
 from wirewatch.monitor.mqtt.connection import Arrival
 from wirewatch.monitor.mqtt.deferred import DeferredMessages
 from wirewatch.monitor.mqtt.loggers import json_rows
@@ -89,7 +89,7 @@ class Intake:
         self._rejected[key] = (self._rejected.get(key, (0, ""))[0] + 1, why)
         self.counts[kind] += 1
 
-    def _read(self, stacks: dict[int, StackState], board: str, subject: str, payload: bytes) -> None:
+    def _read(self, stacks: dict[int, LiveStack], board: str, subject: str, payload: bytes) -> None:
         """`stacks` are the board's, by channel."""
         if subject == HEALTH and transfer.is_request(payload):
             self.outgoing += self.update_sender.answer(self.connection, board, payload, self.now_s)
@@ -111,7 +111,7 @@ class Intake:
         else:
             self._read_shared_json(stacks, payload)
 
-    def _add_batch(self, stacks: dict[int, StackState], board: str, decoded: batch.Batch) -> None:
+    def _add_batch(self, stacks: dict[int, LiveStack], board: str, decoded: batch.Batch) -> None:
         """A channel whose site was retired must not hold back the readings of the others."""
         rows = batch_rows(decoded)
         if unknown := sorted(rows.keys() - stacks.keys()):
@@ -122,13 +122,13 @@ class Intake:
         for channel in rows.keys() & stacks.keys():
             self._add(stacks[channel], rows[channel])
 
-    def _read_json(self, stack: StackState, payload: bytes) -> None:
+    def _read_json(self, stack: LiveStack, payload: bytes) -> None:
         rows, fault = json_rows(stack.record.site, payload, self._arrival_s(stack))
         self._add(stack, rows)
         if fault:
             raise InputError(fault)
 
-    def _read_shared_json(self, stacks: dict[int, StackState], payload: bytes) -> None:
+    def _read_shared_json(self, stacks: dict[int, LiveStack], payload: bytes) -> None:
         """A site takes the readings that name it or have its own fields. The first takes the rest too."""
         count, faults = len(self._rows), []
         for channel, stack in stacks.items():
@@ -141,12 +141,12 @@ class Intake:
         if faults and len(self._rows) == count:
             raise faults[0]
 
-    def _arrival_s(self, stack: StackState) -> int:
+    def _arrival_s(self, stack: LiveStack) -> int:
         """Undated readings that arrive together, as after an outage, must not pass for repeats."""
         newest_s = max(self._newest_s.get(stack.record.id, 0), stack.newest_s)
         return min(max(self.now_s, newest_s + 1), self.now_s + _LONGEST_LEAD_S)
 
-    def _add(self, stack: StackState, rows: list[Row]) -> None:
+    def _add(self, stack: LiveStack, rows: list[Row]) -> None:
         if rows:
             self._rows += rows
             self._site_ids.append(stack.record.id)

@@ -9,7 +9,7 @@ import polars as pl
 from wirewatch.sites import Site
 
 if TYPE_CHECKING:
-    from wirewatch.alarms import Status
+    from wirewatch.alarms import StackStatus
 
 # A forecast can be this wrong, or the sun this much stronger than on the stack's last day.
 MARGIN_K = 3.0
@@ -18,7 +18,7 @@ _COLUMNS = {"device": pl.String, "line": pl.String, "limit": pl.String, "limit_c
 
 
 def stacks_at_limit(
-    stacks: Iterable[tuple[Site, "Status | None"]], temperatures: pl.DataFrame, zone: tzinfo
+    stacks: Iterable[tuple[Site, "StackStatus | None"]], temperatures: pl.DataFrame, zone: tzinfo
 ) -> tuple[pl.DataFrame, list[str]]:
     """A row for each stack and limit, on the first day that reaches it or else comes within the margin.
 

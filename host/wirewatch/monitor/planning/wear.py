@@ -6,14 +6,13 @@ import numpy as np
 import polars as pl
 
 from wirewatch.baselines import Baseline
-from wirewatch.durations import DAY_S, HOUR_S
+from wirewatch.durations import DAY_S, HOUR_S, WEEK_S
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.store.baselines import read_baselines
 from wirewatch.monitor.store.records import AlarmRecord
 from wirewatch.monitor.store.work import WorkRecord
 from wirewatch.sites import Site
 
-WEEK_S = 7 * DAY_S
 _WEAR = ("aging", "slip", "jam", "binding", "travel", "break")  # ice and a load pass without a repair
 _FEWEST_HOURS = 72
 _STILL_MM = 2.0

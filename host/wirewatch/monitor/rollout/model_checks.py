@@ -15,7 +15,7 @@ from wirewatch.monitor.store.site_queries import get_site, load_model
 from wirewatch.sites import Site
 
 if TYPE_CHECKING:
-    from wirewatch.model import Model
+    from wirewatch.model import StackModel
 
 _CHECKED_DAYS = 3
 # How much worse than the running model a new one may be, in kelvin of wire temperature.
@@ -25,7 +25,7 @@ _DAY_AND_NIGHT_S = 18 * HOUR_S
 _SUN_K = 12.0
 
 
-def error_mm(model: "Model", readings: np.ndarray, baselines: Sequence[Baseline]) -> float | None:
+def error_mm(model: "StackModel", readings: np.ndarray, baselines: Sequence[Baseline]) -> float | None:
     """The RMS distance of the readings from what the model expects. None if no reading is usable."""
     from wirewatch.training import model_error_mm
 
@@ -34,7 +34,7 @@ def error_mm(model: "Model", readings: np.ndarray, baselines: Sequence[Baseline]
 
 
 def misfit(
-    database: Database, site_id: int, model: "Model", running_id: int | None, since_s: int | None = None
+    database: Database, site_id: int, model: "StackModel", running_id: int | None, since_s: int | None = None
 ) -> str | None:
     """Why the model must not judge this site, or None. With no readings, nothing speaks against it.
 
@@ -54,7 +54,11 @@ def misfit(
 
 
 def misfit_on(
-    readings: np.ndarray, site: Site, model: "Model", running: "Model | None", baselines: Sequence[Baseline]
+    readings: np.ndarray,
+    site: Site,
+    model: "StackModel",
+    running: "StackModel | None",
+    baselines: Sequence[Baseline],
 ) -> str | None:
     from wirewatch.training import model_error_mm
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from wirewatch.errors import InputError
 from wirewatch.monitor.rollout.kinds import Target
 from wirewatch.monitor.rollout.model_checks import misfit
-from wirewatch.monitor.rollout.parameters import Parameters
+from wirewatch.monitor.rollout.parameters import ParameterUpdate
 from wirewatch.monitor.rollout.retraining import TrainedSite, train_sites
 from wirewatch.monitor.rollout.shipments import TRIAL_S, Shipments
 from wirewatch.monitor.store import audit
@@ -21,7 +21,7 @@ from wirewatch.monitor.store.site_queries import load_model, site_in_service
 from wirewatch.monitor.store.sites import Sites
 
 if TYPE_CHECKING:
-    from wirewatch.model import Model
+    from wirewatch.model import StackModel
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ class Models:
         self._progress = TrainingProgress(False, 0, 0, {})
         self._starting = threading.Lock()
 
-    def get(self, model_id: int) -> "Model":
+    def get(self, model_id: int) -> "StackModel":
         with self._database.reading() as connection:
             return load_model(connection, model_id)
 
-    def running(self, site_id: int) -> "Model | None":
+    def running(self, site_id: int) -> "StackModel | None":
         with self._database.reading() as connection:
             model_id = connection.scalar(sa.select(sites.c.model_id).where(has_id(sites.c.id, site_id)))
             return None if model_id is None else load_model(connection, model_id)
@@ -69,7 +69,7 @@ class Models:
         with self._database.reading() as connection:
             return [Candidate(**row) for row in connection.execute(query).mappings()]
 
-    def add(self, trained: Mapping[str, "Model"], *, by: str) -> list[int]:
+    def add(self, trained: Mapping[str, "StackModel"], *, by: str) -> list[int]:
         """Store models that were trained elsewhere, as candidates."""
         records = {record.site.device: record for record in self._sites.all()}
         if unknown := sorted(set(trained) - set(records)):
@@ -106,7 +106,7 @@ class Models:
             for model_id in records:
                 self._site_awaiting(connection, model_id)  # somebody may have acted during the checks
             shipment_id = self._shipments.start(
-                connection, Parameters.name, targets, by=by, trial_s=trial_s, held_back=held_back
+                connection, ParameterUpdate.name, targets, by=by, trial_s=trial_s, held_back=held_back
             )
             going = sa.select(deliveries.c.payload_id).filter_by(shipment_id=shipment_id)
             going = going.where(deliveries.c.state != "skipped")

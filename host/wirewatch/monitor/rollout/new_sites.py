@@ -12,7 +12,7 @@ from wirewatch.monitor.rollout.healthy_readings import TRAINING_DAYS, healthy_re
 from wirewatch.monitor.rollout.kinds import Target
 from wirewatch.monitor.rollout.model_checks import misfit
 from wirewatch.monitor.rollout.models import save_model
-from wirewatch.monitor.rollout.parameters import Parameters
+from wirewatch.monitor.rollout.parameters import ParameterUpdate
 from wirewatch.monitor.rollout.retraining import TrainedSite, train_sites
 from wirewatch.monitor.store import audit
 from wirewatch.monitor.store.audit import MONITOR
@@ -105,7 +105,7 @@ class NewSiteTrainer:
                 if (record := waiting.get(trained.record.id)) and record.model_id == trained.record.model_id
             }
             if model_ids:
-                self._depot.shipments.start(connection, Parameters.name, model_ids, by=MONITOR)
+                self._depot.shipments.start(connection, ParameterUpdate.name, model_ids, by=MONITOR)
                 _log.info("Shipping models to %d new site(s)", len(model_ids))
 
     def _note_failure(self, record: SiteRecord, failure: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wirewatch.monitor.rollout.deliveries import settle
-from wirewatch.monitor.rollout.parameters import Parameters
+from wirewatch.monitor.rollout.parameters import ParameterUpdate
 from wirewatch.monitor.store.boards import next_update_counter
 from wirewatch.monitor.store.credentials import Keys
 from wirewatch.monitor.store.database import change
@@ -23,7 +23,7 @@ _SENT = (
     .join(sites, sites.c.id == deliveries.c.site_id)
     .join(logins, logins.c.name == sites.c.board)
     .outerjoin(models, models.c.id == deliveries.c.payload_id)
-    .where(deliveries.c.kind == Parameters.name, deliveries.c.state == "sent", ~logins.c.revoked)
+    .where(deliveries.c.kind == ParameterUpdate.name, deliveries.c.state == "sent", ~logins.c.revoked)
 )
 
 

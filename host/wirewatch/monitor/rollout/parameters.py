@@ -22,7 +22,7 @@ from wirewatch.monitor.store.site_queries import get_site, load_model
 from wirewatch.monitor.store.sites import set_model
 
 
-class Parameters(ShipmentKind):
+class ParameterUpdate(ShipmentKind):
     """A target is a site, and a payload is a model. None stands for the built-in parameters."""
 
     name = "parameters"

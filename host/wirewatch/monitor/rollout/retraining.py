@@ -16,7 +16,7 @@ from wirewatch.monitor.store.site_queries import load_model
 from wirewatch.monitor.store.sites import Sites
 
 if TYPE_CHECKING:
-    from wirewatch.model import Model
+    from wirewatch.model import StackModel
 
 _log = logging.getLogger("wirewatch.monitor")
 
@@ -30,7 +30,7 @@ class TrainedSite:
     """Both errors are on the readings that the model was trained on."""
 
     record: SiteRecord
-    model: "Model | None" = None
+    model: "StackModel | None" = None
     failure: str | None = None
     error_mm: float | None = None
     running_error_mm: float | None = None

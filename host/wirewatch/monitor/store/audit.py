@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from wirewatch.errors import InputError
 from wirewatch.monitor.store.database import Database, has_id
-from wirewatch.monitor.store.records import Event
+from wirewatch.monitor.store.records import AuditEntry
 from wirewatch.monitor.store.schema import events, sites
 
 MONITOR = "monitor"
@@ -27,7 +27,7 @@ class Audit:
         alarm_id: int | None = None,
         limit: int | None = 200,
         offset: int = 0,
-    ) -> list[Event]:
+    ) -> list[AuditEntry]:
         """Newest first."""
         query = sa.select(events, sites.c.device).outerjoin(sites).order_by(events.c.id.desc())
         if site_id is not None:
@@ -35,7 +35,9 @@ class Audit:
         if alarm_id is not None:
             query = query.where(has_id(events.c.alarm_id, alarm_id))
         with self._database.reading() as connection:
-            return [Event(**row) for row in connection.execute(query.limit(limit).offset(offset)).mappings()]
+            return [
+                AuditEntry(**row) for row in connection.execute(query.limit(limit).offset(offset)).mappings()
+            ]
 
     def record(self, action: str, detail: str = "", *, by: str) -> None:
         with self._database.writing() as connection:

@@ -98,7 +98,7 @@ def _add_first_row(connection: sa.Connection) -> None:
     connection.execute(schema.depot.insert(), first)
 
 
-class Turns:
+class WritePacer:
     """For a long job of many transactions, which must not keep a running monitor from the database."""
 
     _WORK_S = 0.8

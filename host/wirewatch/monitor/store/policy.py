@@ -8,6 +8,7 @@ import sqlalchemy as sa
 import tzlocal
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from wirewatch.durations import DAY_S
 from wirewatch.monitor.store.schema import depot
 
 
@@ -54,7 +55,7 @@ class Policy(BaseModel):
 
     def keep_from_s(self, now_s: int) -> int:
         """Readings before this time may be deleted."""
-        return 0 if self.retention_days is None else max(0, now_s - self.retention_days * 86_400)
+        return 0 if self.retention_days is None else max(0, now_s - self.retention_days * DAY_S)
 
 
 def read_policy(connection: sa.Connection) -> Policy:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from typing import Any, Literal
 
-from wirewatch.alarms import Evidence, Kind, Status, describe
+from wirewatch.alarms import Evidence, Kind, StackStatus, describe
 from wirewatch.errors import InputError
 from wirewatch.sites import Site
 from wirewatch_core.health import of_channel
@@ -117,7 +117,7 @@ class AlarmRecord:
 
 
 @dataclass(frozen=True)
-class Latest:
+class LatestReading:
     time_s: int
     temperature_c: float | None
     displacement_mm: float | None
@@ -129,18 +129,18 @@ class SiteView:
 
     record: SiteRecord
     state: State
-    latest: Latest | None
-    status: Status | None
+    latest: LatestReading | None
+    status: StackStatus | None
     alarms: list[AlarmRecord]  # standing or not yet closed
 
 
-def is_overdue(record: SiteRecord, status: Status | None, now_s: float) -> bool:
+def is_overdue(record: SiteRecord, status: StackStatus | None, now_s: float) -> bool:
     """Silent, even if an alarm or work gives the site another state."""
     return status is None or record.heard_s is None or now_s - record.heard_s > status.silent_after_s
 
 
 @dataclass(frozen=True)
-class Event:
+class AuditEntry:
     """An entry of the audit trail. `by` is "monitor" for what no person did."""
 
     id: int
@@ -167,7 +167,7 @@ class Coverage:
 
 
 @dataclass(frozen=True)
-class Health:
+class MonitorHealth:
     """`problems` is empty while the monitor can do its job. Counts run from its start."""
 
     problems: list[str]

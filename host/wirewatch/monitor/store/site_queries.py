@@ -11,7 +11,7 @@ from wirewatch.monitor.store.schema import baselines, boards, logins, models, si
 from wirewatch.sites import Site
 
 if TYPE_CHECKING:
-    from wirewatch.model import Model
+    from wirewatch.model import StackModel
 
 _past = work.alias("past_work")
 _LATEST_BASELINE = sa.select(sa.func.max(baselines.c.since_s)).where(
@@ -81,13 +81,13 @@ def get_site(connection: sa.Connection, site_id: int, now_s: int) -> SiteRecord:
     raise NotFoundError(f"there is no site {site_id}")
 
 
-def load_model(connection: sa.Connection, model_id: int) -> "Model":
-    from wirewatch.model import Model
+def load_model(connection: sa.Connection, model_id: int) -> "StackModel":
+    from wirewatch.model import StackModel
 
     text = connection.scalar(sa.select(models.c.model).where(has_id(models.c.id, model_id)))
     if text is None:
         raise NotFoundError(f"there is no model {model_id}")
-    return Model.from_json(text)
+    return StackModel.from_json(text)
 
 
 def site_in_service(connection: sa.Connection, site_id: int, now_s: int) -> SiteRecord:

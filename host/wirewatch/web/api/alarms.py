@@ -7,49 +7,57 @@ from pydantic import Field
 
 from wirewatch.monitor.store.records import Verdict
 from wirewatch.web.access import Operator
-from wirewatch.web.api.shapes import Alarm, Body, Commented, Done, Event, Ids, Words
+from wirewatch.web.api.shapes import (
+    AlarmAnswer,
+    AuditEntryAnswer,
+    Body,
+    CommentBody,
+    Ids,
+    MessageAnswer,
+    Words,
+)
 from wirewatch.web.context import DepotOfApp, Limit, Offset, Time, optional_seconds, seconds
 from wirewatch.web.wording import counted
 
 router = APIRouter(tags=["Alarms"])
 
 
-class Several(Commented):
+class AlarmIdsBody(CommentBody):
     ids: Ids
 
 
-class Answering(Commented):
+class AlarmActionBody(CommentBody):
     seen_as: Words | None = Field(
         None,
         description="The alarm's `condition` as you saw it. The call is refused if it has got worse.",
     )
 
 
-_PLAIN_ANSWER = Answering(seen_as=None)
+_PLAIN_ANSWER = AlarmActionBody(seen_as=None)
 
 
-class Unshelving(Body):
+class UnshelveBody(Body):
     whole_event: bool = Field(False, description="Do the same to the routine alarms of its event.")
 
 
-_ONLY_THIS = Unshelving(whole_event=False)
+_ONLY_THIS = UnshelveBody(whole_event=False)
 
 
-class Shelving(Answering, Unshelving):
+class ShelveBody(AlarmActionBody, UnshelveBody):
     until: Time
 
 
-class Closing(Answering):
+class CloseBody(AlarmActionBody):
     cause: Words = Field(description="What was found.")
     verdict: Verdict | None = Field(None, description="Whether the fault was real.")
     whole_event: bool = Field(False, description="Also close the other alarms of its event.")
 
 
-class Judging(Commented):
+class VerdictBody(CommentBody):
     verdict: Verdict
 
 
-@router.get("/alarms", response_model=list[Alarm])
+@router.get("/alarms", response_model=list[AlarmAnswer])
 def list_alarms(
     depot: DepotOfApp,
     open_only: Annotated[bool, Query(description="Only those that stand or are not yet closed.")] = False,
@@ -67,7 +75,7 @@ def list_alarms(
 
 
 @router.post("/alarms/acknowledge")
-def acknowledge_several(depot: DepotOfApp, user: Operator, body: Several) -> Done:
+def acknowledge_several(depot: DepotOfApp, user: Operator, body: AlarmIdsBody) -> MessageAnswer:
     """Acknowledge several routine alarms, as after a network outage. Urgent ones are left as they are."""
     count = depot.alarms.acknowledge_all(body.ids, by=user.name, comment=body.comment)
     urgent = [
@@ -77,58 +85,60 @@ def acknowledge_several(depot: DepotOfApp, user: Operator, body: Several) -> Don
     left = "".join(
         f" The {each.kind} at {each.device} is urgent, and was left out." for each in urgent if each.id in ids
     )
-    return Done(message=f"Acknowledged {counted(count, 'alarm')}.{left}")
+    return MessageAnswer(message=f"Acknowledged {counted(count, 'alarm')}.{left}")
 
 
-@router.get("/alarms/{alarm_id}", response_model=Alarm)
+@router.get("/alarms/{alarm_id}", response_model=AlarmAnswer)
 def get_alarm(depot: DepotOfApp, alarm_id: int) -> object:
     """Get an alarm."""
     return depot.alarms.get(alarm_id)
 
 
-@router.get("/alarms/{alarm_id}/event", response_model=list[Alarm])
+@router.get("/alarms/{alarm_id}/event", response_model=list[AlarmAnswer])
 def get_event(depot: DepotOfApp, alarm_id: int) -> object:
     """List the open alarms that are one event with this one, such as ice along a line."""
     return depot.alarms.event(alarm_id)
 
 
-@router.post("/alarms/{alarm_id}/acknowledge", response_model=Alarm)
-def acknowledge(depot: DepotOfApp, user: Operator, alarm_id: int, body: Answering = _PLAIN_ANSWER) -> object:
+@router.post("/alarms/{alarm_id}/acknowledge", response_model=AlarmAnswer)
+def acknowledge(
+    depot: DepotOfApp, user: Operator, alarm_id: int, body: AlarmActionBody = _PLAIN_ANSWER
+) -> object:
     """Record that you have seen an alarm and the rest of its event, which stops their escalation."""
     depot.alarms.acknowledge(alarm_id, by=user.name, comment=body.comment, seen_as=body.seen_as)
     return depot.alarms.get(alarm_id)
 
 
-@router.post("/alarms/{alarm_id}/shelve", response_model=Alarm)
-def shelve(depot: DepotOfApp, user: Operator, alarm_id: int, body: Shelving) -> object:
+@router.post("/alarms/{alarm_id}/shelve", response_model=AlarmAnswer)
+def shelve(depot: DepotOfApp, user: Operator, alarm_id: int, body: ShelveBody) -> object:
     """Set an alarm aside until a time. An urgent one must be acknowledged first."""
     until_s = seconds(body.until, depot)
     depot.alarms.shelve(alarm_id, until_s, by=user.name, **body.model_dump(exclude={"until"}))
     return depot.alarms.get(alarm_id)
 
 
-@router.post("/alarms/{alarm_id}/unshelve", response_model=Alarm)
-def unshelve(depot: DepotOfApp, user: Operator, alarm_id: int, body: Unshelving = _ONLY_THIS) -> object:
+@router.post("/alarms/{alarm_id}/unshelve", response_model=AlarmAnswer)
+def unshelve(depot: DepotOfApp, user: Operator, alarm_id: int, body: UnshelveBody = _ONLY_THIS) -> object:
     """Bring a shelved alarm back now."""
     depot.alarms.shelve(alarm_id, None, by=user.name, whole_event=body.whole_event)
     return depot.alarms.get(alarm_id)
 
 
-@router.post("/alarms/{alarm_id}/close", response_model=Alarm)
-def close(depot: DepotOfApp, user: Operator, alarm_id: int, body: Closing) -> object:
+@router.post("/alarms/{alarm_id}/close", response_model=AlarmAnswer)
+def close(depot: DepotOfApp, user: Operator, alarm_id: int, body: CloseBody) -> object:
     """Close an alarm with its cause. If it still stands, the site stays in alarm until its readings agree."""
     depot.alarms.close(alarm_id, by=user.name, **body.model_dump())
     return depot.alarms.get(alarm_id)
 
 
-@router.post("/alarms/{alarm_id}/verdict", response_model=Alarm)
-def set_verdict(depot: DepotOfApp, user: Operator, alarm_id: int, body: Judging) -> object:
+@router.post("/alarms/{alarm_id}/verdict", response_model=AlarmAnswer)
+def set_verdict(depot: DepotOfApp, user: Operator, alarm_id: int, body: VerdictBody) -> object:
     """Record, or correct, whether an alarm's fault was real."""
     depot.alarms.set_verdict(alarm_id, body.verdict, by=user.name, comment=body.comment)
     return depot.alarms.get(alarm_id)
 
 
-@router.get("/audit", response_model=list[Event])
+@router.get("/audit", response_model=list[AuditEntryAnswer])
 def list_events(
     depot: DepotOfApp,
     site_id: int | None = None,

@@ -13,7 +13,7 @@ from wirewatch.monitor import history_import, site_import
 from wirewatch.monitor.store.records import NotFoundError
 from wirewatch.readings import open_readings
 from wirewatch.web.access import Operator
-from wirewatch.web.api.shapes import Answer, Done
+from wirewatch.web.api.shapes import Answer, MessageAnswer
 from wirewatch.web.context import DepotOfApp
 from wirewatch.web.history_job import HistoryJob
 from wirewatch.web.uploads import Uploads
@@ -30,9 +30,9 @@ Options = Annotated[
 ]
 
 
-class SitesImported(Done):
+class SitesImported(MessageAnswer):
     added: list[str]
-    changes: list[site_import.Change]
+    changes: list[site_import.SiteChange]
     retired: list[str] = Field(description="In the table, and still retired.")
     warnings: list[str]
     details: list[str] = Field(description="The warnings and changes, in sentences.")
@@ -95,7 +95,7 @@ def import_history(
     work: UploadFile | None = None,
     device: Annotated[str, Form(description="The stack of files that name none.")] = "",
     options: Options = "",
-) -> Done:
+) -> MessageAnswer:
     """Import logged readings from the form field `files`. They are checked at once, and stored afterwards."""
     if request.app.state.history_job and request.app.state.history_job.running:
         raise InputError("another import is running. Try again when it has ended")
@@ -109,7 +109,7 @@ def import_history(
         history_import.check_stacks(depot, on_failure.enter_context(log))
         request.app.state.history_job = HistoryJob(depot, log, windows, uploads.warnings, user.name)
         on_failure.pop_all()
-    return Done(message=f"Importing the readings of {counted(len(log), 'stack')}.")
+    return MessageAnswer(message=f"Importing the readings of {counted(len(log), 'stack')}.")
 
 
 @router.get("/history", response_model=HistoryImported)

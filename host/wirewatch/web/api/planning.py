@@ -15,7 +15,7 @@ from wirewatch.web.downloads import attachment
 router = APIRouter(tags=["Planning"])
 
 
-class Prediction(Answer):
+class PredictionAnswer(Answer):
     made: datetime
     rows: list[dict[str, Any]]
     doubts: list[str]
@@ -33,7 +33,7 @@ def get_report(
     return Response(report.as_csv(built, table), media_type="text/csv", headers=headers)
 
 
-@router.get("/outlook/{topic}", response_model=Prediction)
+@router.get("/outlook/{topic}", response_model=PredictionAnswer)
 def get_outlook(
     request: Request, monitor: MonitorOfApp, topic: Literal["weather", "limits", "life"]
 ) -> object:

@@ -38,15 +38,15 @@ class Answer(BaseModel):
     )
 
 
-class Done(BaseModel):
+class MessageAnswer(BaseModel):
     message: str
 
 
-class Commented(Body):
+class CommentBody(Body):
     comment: str = ""
 
 
-NO_COMMENT = Commented()
+NO_COMMENT = CommentBody()
 
 
 class SiteDescription(Body):
@@ -73,7 +73,7 @@ def _sentences(evidence: tuple[Evidence, ...] | str) -> str:
     return evidence if isinstance(evidence, str) else describe(evidence)
 
 
-class Alarm(Answer):
+class AlarmAnswer(Answer):
     id: int
     site_id: int
     device: str
@@ -101,13 +101,13 @@ class Alarm(Answer):
         return KINDS[self.kind].advice
 
 
-class Latest(Answer):
+class LatestReadingAnswer(Answer):
     time: datetime
     temperature_c: float | None
     displacement_mm: float | None
 
 
-class Status(Answer):
+class StatusAnswer(Answer):
     deviation_mm: float | None = Field(description="Filtered minus expected displacement.")
     band_mm: float | None = Field(description="The deviation that raises an alarm.")
     total_creep_mm: float | None = Field(description="Since commissioning, across new baselines.")
@@ -126,14 +126,14 @@ def _of_record(*path: str, description: str | None = None) -> Any:
     return Field(validation_alias=AliasPath("record", *path), description=description)
 
 
-class Site(Answer):
+class SiteAnswer(Answer):
     id: int = _of_record("id")
     device: str = _of_record("site", "device")
     state: records.State
     description: SiteDescription = _of_record("site")
-    latest: Latest | None
-    status: Status | None
-    alarms: list[Alarm] = Field(description="Those that stand or are not yet closed.")
+    latest: LatestReadingAnswer | None
+    status: StatusAnswer | None
+    alarms: list[AlarmAnswer] = Field(description="Those that stand or are not yet closed.")
     heard: datetime | None = _of_record("heard_s")
     work_until: datetime | None = _of_record("work_until_s")
     baseline: datetime | None = _of_record("baseline_s", description="The latest new baseline.")
@@ -146,7 +146,7 @@ class Site(Answer):
     health: dict[str, Any] | None = _of_record("health", description="The device's latest health report.")
 
 
-class Event(Answer):
+class AuditEntryAnswer(Answer):
     id: int
     time: datetime
     by: str

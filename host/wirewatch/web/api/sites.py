@@ -22,10 +22,10 @@ from wirewatch.tables import csv_text
 from wirewatch.web import comparison, fleet
 from wirewatch.web.access import Operator
 from wirewatch.web.api import shapes
-from wirewatch.web.api.shapes import NO_COMMENT, Body, Commented, Done, SiteDescription
+from wirewatch.web.api.shapes import NO_COMMENT, Body, CommentBody, MessageAnswer, SiteDescription
 from wirewatch.web.context import DepotOfApp, MonitorOfApp, Time, optional_seconds, seconds, time_zone
 from wirewatch.web.downloads import UTF8_MARK, attachment
-from wirewatch.web.search import Search
+from wirewatch.web.search import SiteSearch
 from wirewatch.web.wording import counted
 
 router = APIRouter(prefix="/sites", tags=["Sites"])
@@ -35,24 +35,24 @@ _MEASURING = "A new baseline is measured over the next day."
 _KEPT_UNLESS_SENT = {"tension_length", "tensioner", "strung", "board", "channel", "fields", "other"}
 
 
-class Device(Body):
+class DeviceBody(Body):
     device: str
 
 
-class NewSite(SiteDescription, Device):
+class NewSite(SiteDescription, DeviceBody):
     pass
 
 
-class Added(Done):
+class AddedSiteAnswer(MessageAnswer):
     id: int
 
 
-class Work(Commented):
+class WorkBody(CommentBody):
     until: Time = Field(description="When the window ends by itself.")
     retensioning: bool = Field(default=False, description="Take a new baseline when a person ends it.")
 
 
-class Selection(Body):
+class SiteSelection(Body):
     devices: list[str] = Field(default=[], max_length=50_000)
     line: str | None = None
     tension_length: str | None = None
@@ -60,15 +60,15 @@ class Selection(Body):
     to_km: float | None = None
 
     def site_ids(self, depot: Depot) -> list[int]:
-        conditions = {name: getattr(self, name) for name in Selection.model_fields}
+        conditions = {name: getattr(self, name) for name in SiteSelection.model_fields}
         return [record.id for record in depot.sites.select(**conditions)]
 
 
-class WorkOnSeveral(Work, Selection):
+class WorkOnSeveral(WorkBody, SiteSelection):
     pass
 
 
-class EndOfWork(Commented):
+class EndOfWork(CommentBody):
     cancel: bool = Field(default=False, description="Nothing was changed, so keep the old baseline.")
     retensioning: bool | None = Field(default=None, description="Take a new baseline. Default: as planned.")
 
@@ -78,7 +78,7 @@ class EndOfWork(Commented):
         )
 
 
-class EndOfWorkOnSeveral(EndOfWork, Selection):
+class EndOfWorkOnSeveral(EndOfWork, SiteSelection):
     pass
 
 
@@ -92,7 +92,7 @@ class AlarmSpan(shapes.Answer):
     cleared_s: int | None
 
 
-class Series(BaseModel):
+class SeriesAnswer(BaseModel):
     start_s: int
     end_s: int
     now_s: int
@@ -114,67 +114,67 @@ class StackSeries(BaseModel):
     )
 
 
-class Comparison(BaseModel):
+class ComparisonAnswer(BaseModel):
     start_s: int
     end_s: int
     now_s: int
     stacks: list[StackSeries]
 
 
-@router.get("", response_model=list[shapes.Site])
+@router.get("", response_model=list[shapes.SiteAnswer])
 def list_sites(
     monitor: MonitorOfApp, search: str = "", line: str | None = None, state: State | None = None
 ) -> object:
     """List the sites with their state: the best fit of the search first, and then the worst state."""
-    found = fleet.find(monitor, sorted(monitor.overview(), key=fleet.severity), Search(search), line)
+    found = fleet.find(monitor, sorted(monitor.overview(), key=fleet.severity), SiteSearch(search), line)
     return [each.view for each in found if each.view and each.has_state(state)]
 
 
 @router.post("", status_code=201)
-def add_site(depot: DepotOfApp, user: Operator, site: NewSite) -> Added:
+def add_site(depot: DepotOfApp, user: Operator, site: NewSite) -> AddedSiteAnswer:
     """Add a site."""
     try:
         depot.sites.of_device(site.device)
     except NotFoundError:
         _save(depot, Site(**site.model_dump()), user.name)
-        return Added(id=depot.sites.of_device(site.device).id, message=f"Added {site.device}.")
+        return AddedSiteAnswer(id=depot.sites.of_device(site.device).id, message=f"Added {site.device}.")
     raise InputError(f"there is already a site with the device {site.device}")
 
 
 @router.post("/work")
-def start_work_on_several(depot: DepotOfApp, user: Operator, work: WorkOnSeveral) -> Done:
+def start_work_on_several(depot: DepotOfApp, user: Operator, work: WorkOnSeveral) -> MessageAnswer:
     """Open a work window on every site of a tension length, a line or a km range."""
     site_ids, until_s = work.site_ids(depot), seconds(work.until, depot)
     depot.work.start(site_ids, until_s, work.retensioning, by=user.name, comment=work.comment)
-    return Done(message=f"The work window is open on {counted(len(site_ids), 'site')}.")
+    return MessageAnswer(message=f"The work window is open on {counted(len(site_ids), 'site')}.")
 
 
 @router.post("/end-work")
-def end_work_on_several(depot: DepotOfApp, user: Operator, body: EndOfWorkOnSeveral) -> Done:
+def end_work_on_several(depot: DepotOfApp, user: Operator, body: EndOfWorkOnSeveral) -> MessageAnswer:
     """End the work on a tension length, a line or a km range."""
     ended = body.end(depot, body.site_ids(depot), user.name)
-    return Done(message=f"The work has ended on {counted(len(ended), 'site')}.")
+    return MessageAnswer(message=f"The work has ended on {counted(len(ended), 'site')}.")
 
 
-@router.get("/{site_id}", response_model=shapes.Site)
+@router.get("/{site_id}", response_model=shapes.SiteAnswer)
 def get_site(monitor: MonitorOfApp, site_id: int) -> object:
     """Get a site's state, forecasts, open alarms and device health."""
     return monitor.view(site_id)
 
 
 @router.put("/{site_id}")
-def edit_site(depot: DepotOfApp, user: Operator, site_id: int, description: SiteDescription) -> Done:
+def edit_site(depot: DepotOfApp, user: Operator, site_id: int, description: SiteDescription) -> MessageAnswer:
     """Replace a site's description. `tension_length` and the fields after it change only if sent."""
     site = depot.sites.get(site_id).site
     kept = _KEPT_UNLESS_SENT - description.model_fields_set
     _save(depot, replace(site, **description.model_dump(exclude=kept)), user.name)
-    return Done(message="Saved.")
+    return MessageAnswer(message="Saved.")
 
 
 @router.patch("/{site_id}")
 def change_site(
     depot: DepotOfApp, user: Operator, site_id: int, changes: Annotated[dict[str, Any], JsonBody()]
-) -> Done:
+) -> MessageAnswer:
     """Change the fields of a site's description that you send, and keep the rest."""
     site = depot.sites.get(site_id).site
     present = {name: getattr(site, name) for name in SiteDescription.model_fields}
@@ -183,7 +183,7 @@ def change_site(
     except ValidationError as error:
         raise InputError(explain_fields(error.errors())) from None
     _save(depot, replace(site, **description.model_dump()), user.name)
-    return Done(message="Saved.")
+    return MessageAnswer(message="Saved.")
 
 
 def _save(depot: Depot, site: Site, by: str) -> None:
@@ -208,7 +208,7 @@ Period = Annotated[tuple[int, int], Depends(_period)]
 MaxPoints = Annotated[int, Query(ge=10, le=20_000)]
 
 
-@router.get("/{site_id}/tension-length", response_model=list[shapes.Site])
+@router.get("/{site_id}/tension-length", response_model=list[shapes.SiteAnswer])
 def get_tension_length(monitor: MonitorOfApp, site_id: int) -> object:
     """List the stacks of a site's tension length, worst first."""
     return sorted(fleet.of_tension_length(monitor, monitor.depot.sites.get(site_id)), key=fleet.severity)
@@ -221,7 +221,7 @@ def get_comparison(
     period: Period,
     others: comparison.Others = "nearest",
     max_points: MaxPoints = 2000,
-) -> Comparison:
+) -> ComparisonAnswer:
     """Get the curves of a site, and then of the stacks that it is compared with."""
     records = comparison.compared_sites(depot, depot.sites.get(site_id), others)
     stacks = [
@@ -233,11 +233,11 @@ def get_comparison(
         )
         for each in comparison.curves(depot, records, *period, max_points)
     ]
-    return Comparison(start_s=period[0], end_s=period[1], now_s=depot.now_s(), stacks=stacks)
+    return ComparisonAnswer(start_s=period[0], end_s=period[1], now_s=depot.now_s(), stacks=stacks)
 
 
 @router.get("/{site_id}/series")
-def get_series(depot: DepotOfApp, site_id: int, period: Period, max_points: MaxPoints = 2000) -> Series:
+def get_series(depot: DepotOfApp, site_id: int, period: Period, max_points: MaxPoints = 2000) -> SeriesAnswer:
     """Get a period's curves for a chart, averaged to about `max_points` rows. Times are Unix seconds."""
     depot.sites.get(site_id)
     now_s, (start_s, end_s) = depot.now_s(), period
@@ -248,7 +248,9 @@ def get_series(depot: DepotOfApp, site_id: int, period: Period, max_points: MaxP
         if alarm.cleared_s is None or alarm.cleared_s > start_s
     ]
     columns = {name: np.round(rows[name], 3).tolist() for name in rows.dtype.names or ()}
-    return Series(start_s=start_s, end_s=end_s, now_s=now_s, step_s=step_s, columns=columns, alarms=alarms)
+    return SeriesAnswer(
+        start_s=start_s, end_s=end_s, now_s=now_s, step_s=step_s, columns=columns, alarms=alarms
+    )
 
 
 @router.get("/{site_id}/readings.csv", response_class=StreamingResponse)
@@ -273,65 +275,71 @@ def get_readings(
 
 
 @router.post("/{site_id}/work")
-def start_work(depot: DepotOfApp, user: Operator, site_id: int, work: Work) -> Done:
+def start_work(depot: DepotOfApp, user: Operator, site_id: int, work: WorkBody) -> MessageAnswer:
     """Open a work window, or change the open one. Only a wire that is down is reported during it."""
     until_s = seconds(work.until, depot)
     depot.work.start([site_id], until_s, work.retensioning, by=user.name, comment=work.comment)
-    return Done(message="The work window is open.")
+    return MessageAnswer(message="The work window is open.")
 
 
 @router.post("/{site_id}/end-work")
-def end_work(depot: DepotOfApp, user: Operator, site_id: int, body: EndOfWork = _AS_PLANNED) -> Done:
+def end_work(depot: DepotOfApp, user: Operator, site_id: int, body: EndOfWork = _AS_PLANNED) -> MessageAnswer:
     """End a work window early. After a re-tensioning a new baseline is taken."""
     body.end(depot, [site_id], user.name)
     is_measuring = depot.sites.get(site_id).awaits_baseline
-    return Done(message=f"The work has ended. {_MEASURING if is_measuring else 'The baseline is unchanged.'}")
+    return MessageAnswer(
+        message=f"The work has ended. {_MEASURING if is_measuring else 'The baseline is unchanged.'}"
+    )
 
 
 @router.post("/{site_id}/mark-retensioned")
-def mark_retensioned(depot: DepotOfApp, user: Operator, site_id: int, body: Commented = NO_COMMENT) -> Done:
+def mark_retensioned(
+    depot: DepotOfApp, user: Operator, site_id: int, body: CommentBody = NO_COMMENT
+) -> MessageAnswer:
     """Say that work which ended in the last week was a re-tensioning, so that a new baseline is taken."""
     depot.work.mark_retensioned(site_id, by=user.name, comment=body.comment)
-    return Done(message=_MEASURING)
+    return MessageAnswer(message=_MEASURING)
 
 
 @router.post("/{site_id}/accept-creep")
-def accept_creep(depot: DepotOfApp, user: Operator, site_id: int, body: Commented = NO_COMMENT) -> Done:
+def accept_creep(
+    depot: DepotOfApp, user: Operator, site_id: int, body: CommentBody = NO_COMMENT
+) -> MessageAnswer:
     """Take today's position as normal. Standing alarms clear, and the total creep is kept."""
     depot.work.accept_level(site_id, by=user.name, comment=body.comment)
-    return Done(message="Today's position is the new baseline.")
+    return MessageAnswer(message="Today's position is the new baseline.")
 
 
 @router.post("/{site_id}/replace-device")
-def replace_device(depot: DepotOfApp, user: Operator, site_id: int, body: Device) -> Done:
+def replace_device(depot: DepotOfApp, user: Operator, site_id: int, body: DeviceBody) -> MessageAnswer:
     """Put another device at the site, which keeps its history."""
     depot.sites.replace_device(site_id, body.device, by=user.name)
-    return Done(message=f"Replaced. Flash {body.device} next.")
+    return MessageAnswer(message=f"Replaced. Flash {body.device} next.")
 
 
 @router.post("/{site_id}/revoke")
-def revoke_device(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
+def revoke_device(depot: DepotOfApp, user: Operator, site_id: int) -> MessageAnswer:
     """Withdraw the credentials of the site's device."""
     depot.boards.revoke(depot.sites.get(site_id).board.name, by=user.name)
-    return Done(message="The device can no longer connect.")
+    return MessageAnswer(message="The device can no longer connect.")
 
 
 @router.post("/{site_id}/reinstate")
-def reinstate_device(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
+def reinstate_device(depot: DepotOfApp, user: Operator, site_id: int) -> MessageAnswer:
     """Undo a revocation made by mistake."""
     depot.boards.reinstate(depot.sites.get(site_id).board.name, by=user.name)
-    return Done(message="The device can connect again.")
+    return MessageAnswer(message="The device can connect again.")
 
 
 @router.post("/{site_id}/restore")
-def restore_site(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
+def restore_site(depot: DepotOfApp, user: Operator, site_id: int) -> MessageAnswer:
     """Watch a retired site again."""
     depot.sites.reinstate(site_id, by=user.name)
-    return Done(message="The site is watched again.")
+    return MessageAnswer(message="The site is watched again.")
 
 
 @router.post("/{site_id}/retire")
-def retire_site(depot: DepotOfApp, user: Operator, site_id: int) -> Done:
+def retire_site(depot: DepotOfApp, user: Operator, site_id: int) -> MessageAnswer:
     """Stop watching a site. Its history is kept."""
     depot.sites.retire(site_id, by=user.name)
-    return Done(message="The site is retired.")
+    return MessageAnswer(message="The site is retired.")

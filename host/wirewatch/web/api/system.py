@@ -8,7 +8,7 @@ from fastapi import Body as JsonBody
 
 from wirewatch.errors import InputError
 from wirewatch.monitor.store.policy import Policy
-from wirewatch.monitor.store.records import Health
+from wirewatch.monitor.store.records import MonitorHealth
 from wirewatch.web.access import Operator
 from wirewatch.web.api.shapes import Answer
 from wirewatch.web.context import DepotOfApp, MonitorOfApp
@@ -16,7 +16,7 @@ from wirewatch.web.context import DepotOfApp, MonitorOfApp
 router = APIRouter(tags=["System"])
 
 
-class Reject(Answer):
+class RejectAnswer(Answer):
     kind: str
     device: str
     count: int
@@ -24,7 +24,7 @@ class Reject(Answer):
     reason: str
 
 
-class FailedHandshakes(Answer):
+class FailedHandshakesAnswer(Answer):
     cause: str
     count: int
     last: datetime
@@ -32,18 +32,18 @@ class FailedHandshakes(Answer):
 
 
 @router.get("/health")
-def get_health(monitor: MonitorOfApp) -> Health:
+def get_health(monitor: MonitorOfApp) -> MonitorHealth:
     """Get the monitor's problems, and its counts since it started."""
     return monitor.health()
 
 
-@router.get("/rejects", response_model=list[Reject])
+@router.get("/rejects", response_model=list[RejectAnswer])
 def list_rejects(depot: DepotOfApp) -> object:
     """List the senders of bad messages, and the unknown devices."""
     return depot.rejects.all()
 
 
-@router.get("/failed-handshakes", response_model=list[FailedHandshakes])
+@router.get("/failed-handshakes", response_model=list[FailedHandshakesAnswer])
 def list_failed_handshakes(monitor: MonitorOfApp) -> object:
     """List the causes of failed TLS handshakes with the built-in broker, since the monitor started."""
     return monitor.failed_handshakes()

@@ -10,8 +10,8 @@ from wirewatch.errors import InputError
 from wirewatch.firmware_image import MAX_IMAGE_BYTES, FirmwareImage
 from wirewatch.monitor.updates.files import image_title
 from wirewatch.web.access import Administrator
-from wirewatch.web.api.models import Shipment
-from wirewatch.web.api.shapes import Answer, Body, Done
+from wirewatch.web.api.models import ShipmentAnswer
+from wirewatch.web.api.shapes import Answer, Body, MessageAnswer
 from wirewatch.web.context import DepotOfApp
 
 router = APIRouter(prefix="/updates", tags=["Updates"])
@@ -21,19 +21,19 @@ def _names(given: object) -> object:
     return given.replace(",", " ").split() if isinstance(given, str) else given
 
 
-class UpdateOrder(Body):
+class UpdateBody(Body):
     boards: Annotated[list[str], BeforeValidator(_names)] = Field([], description="Default: every board.")
     trial_min: int = Field(10, ge=0, le=10_080, description="How long each stage runs it before the next.")
 
 
-class FirmwareOrder(UpdateOrder):
+class FirmwareUpdateBody(UpdateBody):
     image: str | None = Field(
         None,
         description="A stored image's id. Default: this server's modules with the newest stored bitstream.",
     )
 
 
-class SettingsOrder(UpdateOrder):
+class SettingsUpdateBody(UpdateBody):
     apn: str | None = None
     broker_host: str | None = None
     broker_port: int | None = None
@@ -46,7 +46,7 @@ class SettingsOrder(UpdateOrder):
         return {name: str(value) for name, value in (other | named).items()}
 
 
-class StoredImage(Answer):
+class ImageAnswer(Answer):
     id: str = Field(validation_alias="file_id")
     version: str = Field(validation_alias="label")
     hardware: str
@@ -54,7 +54,7 @@ class StoredImage(Answer):
     added: datetime
 
 
-class BoardUpdate(Answer):
+class BoardUpdateAnswer(Answer):
     board: str
     firmware: str | None = Field(description="The version and image that it runs.")
     shipment_id: int | None
@@ -74,28 +74,28 @@ def _pairs(text: str) -> dict[str, str | int]:
     return {name.strip(): value.strip() for name, _, value in lines}
 
 
-@router.get("", response_model=list[BoardUpdate])
+@router.get("", response_model=list[BoardUpdateAnswer])
 def list_progress(depot: DepotOfApp) -> object:
     """List each board's firmware, and how far its latest update has come."""
     return depot.updates.progress()
 
 
-@router.get("/images", response_model=list[StoredImage])
+@router.get("/images", response_model=list[ImageAnswer])
 def list_images(depot: DepotOfApp) -> object:
     """List the stored firmware images, newest first."""
     return depot.updates.images()
 
 
 @router.post("/images", status_code=201)
-def add_image(depot: DepotOfApp, user: Administrator, file: UploadFile) -> Done:
+def add_image(depot: DepotOfApp, user: Administrator, file: UploadFile) -> MessageAnswer:
     """Store an image from `wirewatch update build`, sent as the form field `file`."""
     image = FirmwareImage.parse(file.file.read(MAX_IMAGE_BYTES + 1), file.filename or "the file")
     depot.updates.add_image(image, by=user.name)
-    return Done(message=f"Stored firmware {image_title(image.version, image.id)}.")
+    return MessageAnswer(message=f"Stored firmware {image_title(image.version, image.id)}.")
 
 
-@router.post("/firmware", status_code=201, response_model=Shipment)
-def send_firmware(depot: DepotOfApp, user: Administrator, body: FirmwareOrder) -> object:
+@router.post("/firmware", status_code=201, response_model=ShipmentAnswer)
+def send_firmware(depot: DepotOfApp, user: Administrator, body: FirmwareUpdateBody) -> object:
     """Send firmware to boards, in stages."""
     updates = depot.updates
     image = updates.image(body.image) if body.image else updates.installed_image()
@@ -104,8 +104,8 @@ def send_firmware(depot: DepotOfApp, user: Administrator, body: FirmwareOrder) -
     )
 
 
-@router.post("/settings", status_code=201, response_model=Shipment)
-def send_settings(depot: DepotOfApp, user: Administrator, body: SettingsOrder) -> object:
+@router.post("/settings", status_code=201, response_model=ShipmentAnswer)
+def send_settings(depot: DepotOfApp, user: Administrator, body: SettingsUpdateBody) -> object:
     """Change the given settings on boards, in stages. A board that then cannot connect goes back."""
     number = depot.updates.send_settings(
         body.changes(), body.ca_pem, by=user.name, boards=body.boards, trial_s=60 * body.trial_min

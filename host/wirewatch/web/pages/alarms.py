@@ -9,7 +9,7 @@ from wirewatch.web import alarm_lists, fleet
 from wirewatch.web.comparison import alarm_chart
 from wirewatch.web.context import DepotOfApp
 from wirewatch.web.pages.frame import Page, PageNumber, render
-from wirewatch.web.search import Search
+from wirewatch.web.search import SiteSearch
 
 router = APIRouter()
 
@@ -28,7 +28,7 @@ def alarm_list(
     former_names = depot.sites.former_names() if search else {}
 
     def matching(alarms: list[AlarmRecord]) -> list[AlarmRecord]:
-        return fleet.matching_alarms(alarms, Search(search), sites, former_names)
+        return fleet.matching_alarms(alarms, SiteSearch(search), sites, former_names)
 
     unclosed = matching(alarm_lists.by_priority(depot.alarms.find(open_only=True), now_s))
     shelved = [alarm for alarm in unclosed if alarm_lists.is_shelved(alarm, now_s)]

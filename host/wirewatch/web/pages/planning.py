@@ -8,11 +8,11 @@ from fastapi import APIRouter, Request, Response
 from wirewatch.errors import InputError
 from wirewatch.monitor.rollout.kinds import FAILED, TAKEN
 from wirewatch.monitor.rollout.models import Candidate
-from wirewatch.monitor.rollout.parameters import Parameters
+from wirewatch.monitor.rollout.parameters import ParameterUpdate
 from wirewatch.web import outlook, report
 from wirewatch.web.context import DepotOfApp, MonitorOfApp
 from wirewatch.web.pages.frame import Page, PageNumber, render
-from wirewatch.web.search import Search
+from wirewatch.web.search import SiteSearch
 
 router = APIRouter()
 
@@ -26,7 +26,7 @@ def models(
 ) -> Response:
     candidates = sorted(depot.models.candidates(), key=lambda each: (_is_sound(each), each.device))
     offset = (shipments_page - 1) * _SHIPMENTS_PER_PAGE
-    shipments = depot.shipments.all(_SHIPMENTS_PER_PAGE + 1, offset, [Parameters.name])
+    shipments = depot.shipments.all(_SHIPMENTS_PER_PAGE + 1, offset, [ParameterUpdate.name])
     return render(
         request,
         "models.html",
@@ -79,7 +79,9 @@ def outlook_page(request: Request, monitor: MonitorOfApp, search: str = "", page
         days=outlook.days_to_show(weather.rows, today) if weather else [],
         limits=tables.get("limits"),
         life=life,
-        page=Page.of_all(Search(search).best_first(ranked, lambda pair: (None, [pair[1]["asset"]])), page),
+        page=Page.of_all(
+            SiteSearch(search).best_first(ranked, lambda pair: (None, [pair[1]["asset"]])), page
+        ),
     )
 
 

@@ -13,7 +13,7 @@ from wirewatch.monitor.store.records import SiteView, State
 from wirewatch.web import alarm_lists, fleet, outlook
 from wirewatch.web.context import DepotOfApp, MonitorOfApp
 from wirewatch.web.pages.frame import Page, PageNumber, render
-from wirewatch.web.search import Search
+from wirewatch.web.search import SiteSearch
 from wirewatch.web.templating import environment
 from wirewatch.web.tension_lengths import TensionLength, travel_share, wire_of
 from wirewatch.web.wording import amount, duration
@@ -56,7 +56,7 @@ _ORDERS: dict[Order, Callable[[SiteView], Any]] = {
 def overview(request: Request, monitor: MonitorOfApp, filters: Annotated[Filters, Depends()]) -> Response:
     now_s = monitor.depot.now_s()
     everything = sorted(monitor.overview(), key=fleet.severity)
-    search = Search(filters.search)
+    search = SiteSearch(filters.search)
     found = fleet.find(monitor, everything, search, filters.line)
     matches = [each for each in found if each.has_state(filters.state)]
     views = [each.view for each in matches if each.view]
@@ -90,7 +90,7 @@ def site_list(
     sort: Order | None = None,
     page: PageNumber = 1,
 ) -> Response:
-    search = Search(filters.search)
+    search = SiteSearch(filters.search)
     found = fleet.find(monitor, sorted(monitor.overview(), key=fleet.severity), search, filters.line)
     matches = [each for each in found if each.has_state(filters.state)]
     views = [each.view for each in matches if each.view]

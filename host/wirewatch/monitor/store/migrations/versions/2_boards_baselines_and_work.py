@@ -13,7 +13,7 @@ from alembic import op
 
 from wirewatch.baselines import Baseline
 from wirewatch.errors import InputError
-from wirewatch.model import Model
+from wirewatch.model import StackModel
 from wirewatch.sites import Site
 
 revision = "2"
@@ -117,7 +117,7 @@ def _baselines(site: sa.Row) -> list[dict]:
     first, rows = Baseline(site.added_s, 10.0, description.length_mm(10.0)), []
     if site.model is not None:
         try:
-            first = Model.from_json(site.model).baseline
+            first = StackModel.from_json(site.model).baseline
             rows.append({**vars(first), "from_training": True})
         except InputError as error:
             _log.error("The model of %s gives no baseline: %s", description.device, error)
