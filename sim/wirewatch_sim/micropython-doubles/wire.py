@@ -1,7 +1,7 @@
 """The wire as the simulator last described it, and the sensors that hang on it."""
 
 import virtual
-from sensors import Encoder, Sht30
+from sensors import SimulatedEncoder, SimulatedSht30
 
 conditions: dict = virtual.setup["conditions"]
 _step_ms: int = virtual.setup["wire_step_ms"]
@@ -22,7 +22,7 @@ def modbus_reply(request: bytes) -> bytes:
     return _encoders[request[0] - 1].modbus_reply(request) if 0 < request[0] <= len(_encoders) else b""
 
 
-_encoders = [Encoder(virtual, _state_at, conditions, unit) for unit in (1, 2, 3, 4)]
+_encoders = [SimulatedEncoder(virtual, _state_at, conditions, unit) for unit in (1, 2, 3, 4)]
 encoder = _encoders[0]  # which may be an incremental one
-sht30 = Sht30(virtual, _state_at, conditions)
+sht30 = SimulatedSht30(virtual, _state_at, conditions)
 virtual.handlers.update(wire=_take_states, conditions=conditions.update, upset_sht30=sht30.upset)
