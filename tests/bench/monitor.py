@@ -236,7 +236,8 @@ def run(folder, database, count, rounds):
         time.sleep(10)
         show("waiting for readings", f"{10 * (cpu_s(process) - start_cpu_s):.1f}% of a core")
         total += sent
-        assert sum(found.readings for found in depot.history.coverage(0, 2**32).values()) == total
+        periods = [(record.id, 0, 2**32) for record in depot.sites.all()]
+        assert sum(found.readings for found in depot.history.coverage(periods)) == total
 
         show(f"overview page, {count:,} sites", median_ms(process, pages, "/"), "300 ms")
         year_id = depot.sites.of_device("year").id

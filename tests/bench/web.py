@@ -1,28 +1,41 @@
-"""What a person waits for in Chromium, with 2,000 trained sites behind `wirewatch monitor`."""
+"""What a person waits for in Chromium, with 2,000 trained sites behind `wirewatch monitor`.
+
+The pages are timed with every site silent, with every site healthy, and with a break at every site.
+"""
 
 import argparse
 import ssl
-import statistics
 import tempfile
 import time
+from collections import Counter
+from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import psutil
+import sqlalchemy as sa
 
-from tests.bench.monitor import Publisher, prepare, show
+from tests.bench.monitor import Publisher, await_idle, cpu_s, prepare, show
 from tests.host.monitor.rig import BY, as_json
 from tests.host.monitor.servers import MonitorProcess
 from tests.host.web.browser import chromium
+from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.service import Monitor
+from wirewatch.monitor.store import schema
+from wirewatch.monitor.store.coverage import total_days
 from wirewatch.web.accounts import Accounts
 
 REPEATS = 7
 WIRES = ("contact", "messenger")
 PATHS = [
-    *("/", "/?search=mast+3", "/?search=K12%2B600", "/sites", "/sites/9", "/sites/9/tension-length"),
-    *("/alarms", "/models", "/api/v1/sites", "/api/v1/sites/9/comparison?others=line", "/metrics", "/report"),
+    *("/", "/?search=mast+3", "/?search=K12%2B600", "/alarms", "/alarms?show=all", "/alarms/1", "/sites"),
+    *("/sites/9", "/sites/9/tension-length", "/models", "/shipments/2", "/outlook", "/report"),
+    *("/report?month=LAST", "/report/whole?month=LAST", "/system", "/system/updates", "/system/settings"),
+    *("/system/audit", "/api/v1/sites", "/api/v1/sites/9/comparison?others=line", "/metrics"),
 ]
 
 
@@ -33,7 +46,7 @@ def timed_s(action):
 
 
 def spread(times_s):
-    return f"{1000 * statistics.median(times_s):.0f} ms, at worst {1000 * max(times_s):.0f}"
+    return "best {:.0f} ms, median {:.0f}, worst {:.0f}".format(*np.percentile(times_s, [0, 50, 100]) * 1000)
 
 
 def name_places(depot, names):
@@ -46,12 +59,53 @@ def name_places(depot, names):
     depot.sites.import_(placed, by=BY)
 
 
-def time_answers(page, process):
+def copy_history(depot, until_s):
+    """Give every site the hourly summaries of the site that has a year, since before last month began."""
+    hours, source_id = schema.hours, depot.sites.of_device("year").id
+    shift_s = until_s // HOUR_S * HOUR_S - depot.history.span(source_id)[1]
+    shifted = {"site_id": schema.sites.c.id, "time_s": hours.c.time_s + shift_s}
+    rows = sa.select(*(shifted.get(column.name, column) for column in hours.c))
+    rows = rows.select_from(schema.sites.join(hours, schema.sites.c.id != source_id))
+    rows = rows.where(hours.c.site_id == source_id, shifted["time_s"] > until_s - 63 * DAY_S)
+    records = depot.sites.all()
+    with depot.database.writing() as connection:
+        connection.execute(hours.insert().from_select(hours.c.keys(), rows))
+        for record in records:
+            total_days(connection, record.id, 0, until_s)
+
+
+def preload(depot, clock, names, readings, *, silent_s=0):
+    """In two messages a site, so that the journal is as full as it is on average."""
+    with Monitor(depot, None) as monitor:
+        for part in np.array_split(readings, 2):
+            clock[0] = int(part["time_s"][-1])
+            monitor.preload(dict.fromkeys(names, part))
+        clock[0] += silent_s
+        monitor.catch_up()
+
+
+@contextmanager
+def signed_in(depot, browser):
+    with MonitorProcess(depot.data_dir) as monitor:
+        page = browser.new_page(base_url=monitor.url, viewport={"width": 1360, "height": 860})
+        page.request.get(Accounts(depot.data_dir).sign_in_path(BY))
+        await_idle(psutil.Process(monitor.process.pid))
+        yield monitor, page
+        page.close()
+
+
+def time_answers(page, monitor):
+    process = psutil.Process(monitor.process.pid)
+    states = Counter(site["state"] for site in page.request.get("/api/v1/sites").json())
+    show("states", ", ".join(f"{count:,} {state}" for state, count in states.most_common()))
+    last_month = f"{date.today().replace(day=1) - timedelta(days=1):%Y-%m}"
     for path in PATHS:
-        start_cpu_s = sum(process.cpu_times()[:2])
-        times_s = [timed_s(lambda path=path: page.request.get(path).body()) for _ in range(REPEATS)]
-        cpu_ms = 1000 * (sum(process.cpu_times()[:2]) - start_cpu_s) / REPEATS
-        show(f"answer to {path}", f"{spread(times_s)}; {cpu_ms:.0f} ms of the monitor's CPU")
+        get = partial(page.request.get, path.replace("LAST", last_month), fail_on_status_code=True)
+        get()  # the first answer compiles its template
+        start_cpu_s = cpu_s(process)
+        times_s = [timed_s(get) for _ in range(REPEATS)]
+        cpu_ms = 1000 * (cpu_s(process) - start_cpu_s) / REPEATS
+        show(f"  {path}", f"{spread(times_s)}; {cpu_ms:.0f} ms of the monitor's CPU", "300 ms")
 
 
 def time_drawing(page):
@@ -86,26 +140,38 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="not used: the readings are simulated")
     parser.add_argument("--sites", type=int, default=2000)
-    with tempfile.TemporaryDirectory() as folder, Depot(Path(folder), create=True) as depot:
+    clock = [int(time.time())]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Depot(Path(folder), clock=lambda: clock[0], create=True) as depot,
+        chromium() as browser,
+    ):
         names, _, readings, _ = prepare(depot, parser.parse_args().sites)
         name_places(depot, names)
-        with Monitor(depot, None) as monitor:
-            monitor.preload(dict.fromkeys(names, readings[:60]))
-        snapped = readings[60:64].copy()
-        snapped["displacement_mm"] += 1500
-        for name in names[:REPEATS]:
-            depot.boards.enrol(name, by=BY)
-        with MonitorProcess(Path(folder)) as monitor, chromium() as browser:
-            page = browser.new_page(base_url=monitor.url, viewport={"width": 1360, "height": 860})
-            page.request.get(Accounts(depot.data_dir).sign_in_path(BY))
-            time_answers(page, psutil.Process(monitor.process.pid))
+        enrolments = [depot.boards.enrol(name, by=BY) for name in names]
+        readings["time_s"] += 2 * DAY_S
+
+        def since(time_s, ago_s=0, drop_mm=0):
+            found = readings[(readings["time_s"] > time_s) & (readings["time_s"] < time.time() - ago_s)]
+            found["displacement_mm"] += drop_mm
+            return found
+
+        early = since(clock[0] - 3 * HOUR_S, 2 * HOUR_S)
+        copy_history(depot, int(early["time_s"][0]))
+        preload(depot, clock, names, early, silent_s=HOUR_S)
+        with signed_in(depot, browser) as (monitor, page):
+            time_answers(page, monitor)
+
+        preload(depot, clock, names, since(early["time_s"][-1], 5 * MINUTE_S))
+        with signed_in(depot, browser) as (monitor, page):
+            time_answers(page, monitor)
             time_drawing(page)
-            time_breaks(
-                page,
-                monitor.broker_port,
-                [depot.boards.enrol(name, by=BY) for name in names[:REPEATS]],
-                snapped,
-            )
+            time_breaks(page, monitor.broker_port, enrolments[:REPEATS], since(clock[0], drop_mm=1500)[:4])
+
+        preload(depot, clock, names[REPEATS:], since(clock[0], drop_mm=1500))
+        with signed_in(depot, browser) as (monitor, page):
+            time_answers(page, monitor)
+            time_drawing(page)
 
 
 if __name__ == "__main__":

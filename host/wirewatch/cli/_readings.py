@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wirewatch.cli._tables import table_options
 from wirewatch.errors import InputError
+from wirewatch.table_arguments import table_options
 
 if TYPE_CHECKING:
     from wirewatch.readings import ReadingLog

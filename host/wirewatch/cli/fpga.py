@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from wirewatch.cli._fpga import cached_build, gateware_errors
-from wirewatch.cli._tables import table_options
 from wirewatch.errors import InputError
 from wirewatch.files import replacing
+from wirewatch.table_arguments import table_options
 
 if TYPE_CHECKING:
     from wirewatch.tables import TableOptions

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wirewatch.cli._data import show_table
-from wirewatch.cli._tables import table_options
+from wirewatch.table_arguments import table_options
 
 if TYPE_CHECKING:
     import polars as pl

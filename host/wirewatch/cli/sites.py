@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wirewatch.cli._data import Command, comment_option, show_table, user, with_depot
-from wirewatch.cli._tables import table_options
 from wirewatch.durations import HOUR_S
+from wirewatch.table_arguments import table_options
 
 if TYPE_CHECKING:
     from wirewatch.monitor.depot import Depot

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wirewatch.cli._data import with_depot
-from wirewatch.cli._tables import table_options
 from wirewatch.cli._weather_text import show_frame, show_training
+from wirewatch.table_arguments import table_options
 
 if TYPE_CHECKING:
     import polars as pl

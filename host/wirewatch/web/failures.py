@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from wirewatch.errors import InputError, SetupError
 from wirewatch.field_errors import explain_fields
 from wirewatch.monitor.store.records import NotFoundError
+from wirewatch.web.access import session_secret
 from wirewatch.web.pages.frame import render
 from wirewatch.web.wording import in_page_terms
 
@@ -29,6 +30,8 @@ def _answer(request: Request, error: Exception) -> Response:
         if "X-CSRF-Token" in request.headers:  # from one of our forms
             detail = in_page_terms(detail)
         return JSONResponse({"detail": detail}, status, getattr(error, "headers", None))
+    if not hasattr(request.state, "user"):  # no route has asked who it is, as for an unknown address
+        request.state.user = request.app.state.accounts.holder("session", session_secret(request))
     if status == HTTPStatus.UNAUTHORIZED:
         here = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
         return RedirectResponse("/sign-in" if here == "/" else f"/sign-in?{urlencode({'then': here})}", 303)
@@ -37,7 +40,7 @@ def _answer(request: Request, error: Exception) -> Response:
         "error.html",
         status=status,
         heading=_HEADINGS.get(status, "The monitor cannot do this now"),
-        detail=detail,
+        detail="there is no page at this address" if detail == HTTPStatus.NOT_FOUND.phrase else detail,
     )
 
 

@@ -13,7 +13,6 @@ from wirewatch.monitor.store.records import (
     SiteRecord,
     SiteView,
     State,
-    is_overdue,
 )
 from wirewatch.sites import Site
 from wirewatch.web.search import SiteSearch
@@ -60,7 +59,7 @@ def find(
     monitor: Monitor, views: Iterable[SiteView], search: SiteSearch, line: str | None
 ) -> list[SiteMatch]:
     """Those of these sites, and of the retired ones, that fit the search. The best fit is first."""
-    now_s, former_names = monitor.depot.now_s(), monitor.depot.sites.former_names()
+    former_names = monitor.depot.sites.former_names()
     pairs: list[tuple[SiteRecord, SiteView | None]] = [(view.record, view) for view in views]
     pairs += [(record, None) for record in monitor.depot.sites.retired()]
 
@@ -69,7 +68,7 @@ def find(
         texts = [STATE_NAMES[view.state] if view else "retired", *found.former_names]
         if view:
             texts += [text for alarm in view.alarms for text in (alarm.kind, KINDS[alarm.kind].title)]
-            texts += [STATE_NAMES["silent"]] * is_overdue(record, view.status, now_s)
+            texts += [STATE_NAMES["silent"]] * view.is_silent
         return record.site, texts
 
     sites = [

@@ -15,7 +15,8 @@ import polars as pl
 from wirewatch.durations import HOUR_S, WEEK_S
 from wirewatch.errors import InputError
 from wirewatch.monitor.depot import Depot
-from wirewatch.monitor.store.records import AlarmRecord, Coverage, FormerSite, SiteRecord
+from wirewatch.monitor.store.coverage import Coverage
+from wirewatch.monitor.store.records import AlarmRecord, FormerSite, SiteRecord
 from wirewatch.sites import with_further_columns
 from wirewatch.tables import csv_text
 from wirewatch.web.downloads import UTF8_MARK
@@ -235,7 +236,7 @@ def as_html(report: MonthlyReport) -> str:
     """A page that stands alone, to print or to send."""
     style = resources.files("wirewatch.web").joinpath("static/style.css").read_text("utf-8")
     template = environment.get_template("report_file.html")
-    return template.render(report=report, style=style, when=partial(moment, zone=report.zone))
+    return template.render(report=report, most_rows=None, style=style, when=partial(moment, zone=report.zone))
 
 
 def _first_day(month: str) -> datetime:
@@ -256,35 +257,32 @@ def _by_site(alarms: list[AlarmRecord]) -> dict[int, list[AlarmRecord]]:
 
 
 def _site_months(depot: Depot, alarms: list[AlarmRecord], start_s: int, end_s: int) -> Iterator[SiteMonth]:
-    week_s = max(start_s, end_s - WEEK_S)
+    week_s = max(start_s, (end_s - WEEK_S) // HOUR_S * HOUR_S)
     raised, standing = _by_site(alarms), _by_site(depot.alarms.find(standing_at_s=end_s))
     records, former = depot.sites.all(retired=True), depot.sites.former(start_s)
-    whole = depot.history.coverage(start_s, end_s)
-    older = [site_id for site_id, each in whole.items() if (each.first_s or week_s) < week_s]
-    last_week = whole | depot.history.coverage(week_s, end_s, older)
     repairs_s = _repairs_s(depot, week_s, end_s)
+    periods = [(record.id, since_s, end_s) for record in records for since_s in (start_s, week_s)]
+    periods += [(site_id, since_s, end_s) for site_id, since_s in repairs_s.items()]
+    coverages = dict(zip(periods, depot.history.coverage(periods), strict=True))
     read_before = depot.history.sites_read_before(start_s)
     for present in records:
-        coverage, versions = (
-            whole[present.id],
-            [*former[present.id], FormerSite(end_s, present.site, present.retired)],
-        )
+        coverage = coverages[present.id, start_s, end_s]
+        versions = [*former[present.id], FormerSite(end_s, present.site, present.retired)]
         # With imported history, a site's readings start before it was added.
         since_s = start_s if present.id in read_before else min(present.added_s, coverage.first_s or end_s)
         if hours := _hours_in_service(versions, coverage, max(start_s, since_s), end_s):
             then = next(version for version in versions if version.until_s >= end_s)
-            record = replace(present, site=then.site, retired=then.retired)
-            lately = last_week[record.id]
-            if record.id in repairs_s:
-                lately = depot.history.coverage(repairs_s[record.id], end_s, [record.id])[record.id]
+            record = (
+                present if then is versions[-1] else replace(present, site=then.site, retired=then.retired)
+            )
             yield SiteMonth(
                 record,
                 coverage.readings,
                 coverage.hours_with_readings,
                 hours,
-                last_week[record.id].deviation_mm,
+                coverages[record.id, week_s, end_s].deviation_mm,
                 _least_travel_mm(record, coverage),
-                _least_travel_mm(record, lately),
+                _least_travel_mm(record, coverages[record.id, repairs_s.get(record.id, week_s), end_s]),
                 raised[record.id],
                 standing[record.id],
             )

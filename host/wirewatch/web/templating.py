@@ -2,7 +2,6 @@
 
 import jinja2
 
-from wirewatch.monitor.store.records import is_overdue
 from wirewatch.sites import TENSIONERS
 from wirewatch.web import alarm_lists, wording
 
@@ -18,6 +17,7 @@ environment.filters.update(
     counted=wording.counted,
     duration=wording.duration,
     extent=wording.extent,
+    in_page_terms=wording.in_page_terms,
     in_zone=wording.in_zone,
     message=wording.message,
     movement=wording.movement,
@@ -29,9 +29,7 @@ environment.filters.update(
     sites_of=lambda alarms, sites: [sites[alarm.site_id] for alarm in alarms],
     version=wording.version,
 )
-environment.tests.update(
-    overdue=lambda view, now_s: is_overdue(view.record, view.status, now_s), shelved=alarm_lists.is_shelved
-)
+environment.tests.update(shelved=alarm_lists.is_shelved)
 environment.globals.update(
     OPTION_LABELS=wording.OPTION_LABELS, STATE_NAMES=wording.STATE_NAMES, TENSIONERS=TENSIONERS
 )

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 
 from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
@@ -30,7 +30,19 @@ OPTION_LABELS = {
     "--skip-bad-rows": "Skip bad rows",
     "--device": "Device",
 }
-_OPTION = re.compile(rf"(?<![\w-])(?:{'|'.join(OPTION_LABELS)})\b")
+_OPTION = rf"(?<![\w-])({'|'.join(OPTION_LABELS)})\b"
+# What the command line's advice becomes on a page. The patterns are applied in this order.
+_PAGE_TERMS: dict[str, Callable[[re.Match[str]], str]] = {
+    r"(?:with --sites, or |with )?`wirewatch sites import`": lambda _: "on the Sites page",
+    r"with `wirewatch sites fields .*?(\S+=\S+)`": lambda match: (
+        f"on the site's page: press Edit, and put {match[1]} in “A logger's field names”"
+    ),
+    r"Run `wirewatch flash` once": lambda _: "Flash it once through a USB cable",
+    r"`(wirewatch [^`]+)`": lambda match: f"“{match[1]}” on the monitor's computer",
+    r"--broker-address\b": lambda _: "the broker's address with which the monitor was started",
+    rf"{_OPTION} (\w+=\w+)(?![^\s.,;])": lambda match: f"{match[2]} in “{OPTION_LABELS[match[1]]}”",
+    _OPTION: lambda match: f"“{OPTION_LABELS[match[1]]}”",
+}
 
 
 def amount(value: float | None, unit: str = "", digits: int = 0, *, signed: bool = False) -> str:
@@ -100,8 +112,9 @@ def message(text: str) -> str:
 
 def in_page_terms(text: str) -> str:
     """Messages are shared with the command line. A page has a field or a place for what they advise."""
-    text = text.replace("with `wirewatch sites import`", "on the Sites page")
-    return _OPTION.sub(lambda match: f"“{OPTION_LABELS[match[0]]}”", text)
+    for pattern, replacement in _PAGE_TERMS.items():
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
 def place(site: Site, *, brief: bool = False) -> str:

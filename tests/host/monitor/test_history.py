@@ -117,19 +117,6 @@ def test_series_at_every_zoom_keeps_extremes_and_counts(depot, evaluator):
     assert len(depot.history.series(site_id, -(10**30), 0)[1]) == 0
 
 
-@pytest.mark.parametrize(
-    "period", [(-DAY_S, 0), (-5 * HOUR_S - 1800, -1800), (-4000, -3900), (DAY_S, 2 * DAY_S)]
-)
-def test_coverage_counts_what_the_export_holds(depot, evaluator, period):
-    (site_id,) = add_sites(depot, "a")
-    evaluator.preload({"a": calm(NOON_S - 2 * DAY_S, NOON_S - 5000)})
-    evaluator.preload({"a": calm(NOON_S - 5000, NOON_S)})
-    start_s, end_s = (NOON_S + offset_s for offset_s in period)
-    times_s = depot.history.readings(site_id, start_s, end_s)["time_s"]
-    coverage = depot.history.coverage(start_s, end_s)[site_id]
-    assert (coverage.readings, coverage.hours_with_readings) == (len(times_s), len(set(times_s // HOUR_S)))
-
-
 def test_readings_are_deleted_only_under_a_retention_period_and_summaries_stay(depot, evaluator, clock):
     (site_id,) = add_sites(depot, "a")
     readings = calm(NOON_S - 3 * DAY_S, NOON_S)

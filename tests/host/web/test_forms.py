@@ -104,7 +104,7 @@ def test_errors_use_the_pages_words_and_keep_names(rig, page):
     page.locator("dialog[open] [name=file]").set_input_files(
         {"name": "masts.csv", "mimeType": "text/csv", "buffer": table}
     )
-    assert refusal(page).endswith("Name its column with “Columns” pulley_ratio=HEADER")
+    assert refusal(page).endswith("Name its column with pulley_ratio=HEADER in “Columns”")
     page.locator("dialog[open]").get_by_label("Columns").fill("pulley_ratio=Ratio of O'Neill")
     press(page, "Preview")
     press(page, "Apply")

@@ -5,7 +5,7 @@ into one compressed block and one summary for each site and hour. Queries read b
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -13,9 +13,9 @@ import sqlalchemy as sa
 
 from wirewatch.durations import HOUR_S
 from wirewatch.monitor.store import packing
+from wirewatch.monitor.store.coverage import Coverage, SitePeriod, read_coverage, total_days
 from wirewatch.monitor.store.database import Database, upsert
 from wirewatch.monitor.store.packing import END_OF_TIME_S, PACKED_BYTES, SERIES
-from wirewatch.monitor.store.records import Coverage
 from wirewatch.monitor.store.schema import blocks, hours, journal, sites
 
 # A chart that needs no finer a step than this is drawn from the hourly summaries.
@@ -36,17 +36,6 @@ def _in_span(table: sa.Table, *names: str) -> sa.Select:
 _BLOCKS = _in_span(blocks, "readings")
 _HOURS = _in_span(hours, *_SERIES_NAMES)
 _HOUR_TIMES = _in_span(hours, "time_s")
-_DEVIATION = hours.c.filtered_mm - hours.c.expected_mm
-_TOTALS = _HOUR_TIMES.order_by(None).with_only_columns(
-    sa.func.sum(hours.c["count"]),
-    sa.func.count(),
-    sa.func.min(hours.c.time_s),
-    sa.func.max(hours.c.time_s),
-    sa.func.sum(_DEVIATION),
-    sa.func.count(_DEVIATION),
-    sa.func.min(hours.c.filtered_mm),
-    sa.func.max(hours.c.filtered_mm),
-)
 _OF_SITE = journal.c.site_id == sa.bindparam("site")
 _JOURNAL = sa.select(journal.c.readings).where(_OF_SITE).order_by(journal.c.id)
 _JOURNAL_SIZE = sa.select(sa.func.count(), sa.func.sum(sa.func.length(journal.c.readings))).where(_OF_SITE)
@@ -110,23 +99,9 @@ class ReadingHistory:
         step_s = max(1, math.ceil(step_s / HOUR_S)) * HOUR_S
         return step_s, packing.summarise(hourly, step_s)
 
-    def coverage(
-        self, start_s: int, end_s: int, site_ids: Iterable[int] | None = None
-    ) -> dict[int, Coverage]:
-        found = {}
+    def coverage(self, periods: Sequence[SitePeriod]) -> list[Coverage]:
         with self._database.snapshot() as connection:
-            for site_id in connection.scalars(sa.select(sites.c.id)).all() if site_ids is None else site_ids:
-                # The summaries serve for whole hours, up to the first that the journal has a part of.
-                recent = _between(_journal(connection, site_id), start_s, end_s)
-                from_s = min(_hour(start_s + HOUR_S - 1), end_s)
-                until_s = max(from_s, _hour(int(recent["time_s"].min(initial=end_s))))
-                whole_hours = _span(site_id, from_s, _hour(until_s))
-                parts = [tuple(connection.execute(_TOTALS, whole_hours).one())]
-                for edge in ((start_s, from_s), (until_s, end_s)):
-                    if edge[0] < edge[1] and len(stored := _with_merged(connection, site_id, recent, *edge)):
-                        parts += map(_totals_of_hour, packing.summarise(packing.to_series(stored), HOUR_S))
-                found[site_id] = _coverage(parts)
-        return found
+            return read_coverage(connection, periods)
 
 
 def read(connection: sa.Connection, site_id: int, start_s: int, end_s: int) -> np.ndarray:
@@ -213,6 +188,8 @@ def write_hours(connection: sa.Connection, site_id: int, stored: np.ndarray) -> 
         hour_rows.append(dict(zip(_SERIES_NAMES, values, strict=True), site_id=site_id))
     upsert(connection, blocks, block_rows)
     upsert(connection, hours, hour_rows)
+    if hour_rows:
+        total_days(connection, site_id, int(summary["time_s"][0]), int(summary["time_s"][-1]))
 
 
 def read_hours(connection: sa.Connection, site_id: int, start_s: int, end_s: int) -> np.ndarray:
@@ -228,38 +205,6 @@ def delete_before(connection: sa.Connection, site_id: int, time_s: int) -> None:
 
 def _hour(time_s: _Times) -> _Times:
     return time_s // HOUR_S * HOUR_S
-
-
-def _totals_of_hour(hour: np.void) -> tuple:
-    """As a row of `_TOTALS`."""
-    time_s, filtered_mm = int(hour["time_s"]), float(hour["filtered_mm"])
-    deviation_mm = filtered_mm - float(hour["expected_mm"])
-    return (
-        int(hour["count"]),
-        1,
-        time_s,
-        time_s,
-        deviation_mm,
-        not math.isnan(deviation_mm),
-        filtered_mm,
-        filtered_mm,
-    )
-
-
-def _coverage(parts: list[tuple]) -> Coverage:
-    counts, hour_counts, firsts, lasts, deviations, deviation_counts, lows, highs = (
-        [value for value in column if value is not None and not math.isnan(value)]
-        for column in zip(*parts, strict=True)
-    )
-    return Coverage(
-        readings=int(sum(counts)),
-        hours_with_readings=sum(hour_counts),
-        first_s=min(firsts, default=None),
-        last_s=max(lasts, default=None),
-        deviation_mm=sum(deviations) / sum(deviation_counts) if deviations else None,
-        lowest_mm=min(lows, default=None),
-        highest_mm=max(highs, default=None),
-    )
 
 
 def _span(site_id: int, start_s: int, end_s: int) -> dict[str, int]:

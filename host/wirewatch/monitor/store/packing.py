@@ -57,6 +57,14 @@ def unpack(data: bytes) -> np.ndarray:
     return stored
 
 
+def unpack_curves(data: bytes) -> tuple[np.ndarray, ...]:
+    """Only the times, whether each is believed, and the filtered and the expected lengths."""
+    packed = np.frombuffer(data, _PACKED)
+    steps = (packed["values"][:, _VALUES.index(name)] for name in ("filtered_mm", "expected_mm"))
+    curves_mm = (np.where(each == _ABSENT, np.nan, each / _STEPS_PER_UNIT) for each in steps)
+    return packed["time_s"].astype(np.int64), is_believed(packed), *curves_mm
+
+
 def compress(data: bytes) -> bytes:
     """Transposed, each byte lies beside the same byte of the next reading, which is usually equal."""
     return zlib.compress(np.frombuffer(data, np.uint8).reshape(-1, PACKED_BYTES).T.tobytes(), 1)

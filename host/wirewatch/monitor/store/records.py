@@ -132,11 +132,7 @@ class SiteView:
     latest: LatestReading | None
     status: StackStatus | None
     alarms: list[AlarmRecord]  # standing or not yet closed
-
-
-def is_overdue(record: SiteRecord, status: StackStatus | None, now_s: float) -> bool:
-    """Silent, even if an alarm or work gives the site another state."""
-    return status is None or record.heard_s is None or now_s - record.heard_s > status.silent_after_s
+    is_silent: bool  # it has no recent reading, even if an alarm or work gives it another state
 
 
 @dataclass(frozen=True)
@@ -151,19 +147,6 @@ class AuditEntry:
     site_id: int | None
     alarm_id: int | None
     device: str | None
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """A site's readings in a period. All but the first are worked out from its hours."""
-
-    readings: int
-    hours_with_readings: int
-    first_s: int | None
-    last_s: int | None
-    deviation_mm: float | None  # the mean of filtered less expected
-    lowest_mm: float | None  # filtered
-    highest_mm: float | None
 
 
 @dataclass(frozen=True)

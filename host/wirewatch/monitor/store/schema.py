@@ -166,6 +166,23 @@ hours = Table(
     sqlite_with_rowid=False,
 )
 
+# The totals of `hours` for each UTC day.
+days = Table(
+    "days",
+    metadata,
+    _site_id(primary_key=True),
+    Column("time_s", BigInteger, primary_key=True),
+    Column("readings", Integer, nullable=False),
+    Column("hours_with_readings", Integer, nullable=False),
+    Column("first_s", BigInteger, nullable=False),
+    Column("last_s", BigInteger, nullable=False),
+    Column("deviation_sum_mm", Double, nullable=False),
+    Column("deviation_hours", Integer, nullable=False),
+    Column("lowest_mm", Double),
+    Column("highest_mm", Double),
+    sqlite_with_rowid=False,
+)
+
 # A cache of the alarm engine's state.
 snapshots = Table(
     "snapshots",

@@ -7,11 +7,11 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, UploadFile
 from pydantic import Field
 
-from wirewatch.cli._tables import parse_table_options
 from wirewatch.errors import InputError
 from wirewatch.monitor import history_import, site_import
 from wirewatch.monitor.store.records import NotFoundError
 from wirewatch.readings import open_readings
+from wirewatch.table_arguments import parse_table_options
 from wirewatch.web.access import Operator
 from wirewatch.web.api.shapes import Answer, MessageAnswer
 from wirewatch.web.context import DepotOfApp

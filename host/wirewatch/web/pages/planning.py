@@ -11,7 +11,7 @@ from wirewatch.monitor.rollout.models import Candidate
 from wirewatch.monitor.rollout.parameters import ParameterUpdate
 from wirewatch.web import outlook, report
 from wirewatch.web.context import DepotOfApp, MonitorOfApp
-from wirewatch.web.pages.frame import Page, PageNumber, render
+from wirewatch.web.pages.frame import ROWS_PER_PAGE, Page, PageNumber, render
 from wirewatch.web.search import SiteSearch
 
 router = APIRouter()
@@ -87,4 +87,10 @@ def outlook_page(request: Request, monitor: MonitorOfApp, search: str = "", page
 
 @router.get("/report")
 def report_page(request: Request, depot: DepotOfApp, month: str | None = None) -> Response:
-    return render(request, "report_page.html", "/report", report=report.build(depot, month))
+    built = report.build(depot, month)
+    return render(request, "report_page.html", "/report", report=built, most_rows=ROWS_PER_PAGE)
+
+
+@router.get("/report/whole")
+def whole_report_page(request: Request, depot: DepotOfApp, month: str | None = None) -> Response:
+    return render(request, "report_page.html", "/report", report=report.build(depot, month), most_rows=None)

@@ -1,4 +1,4 @@
-"""The options of every command that reads tables."""
+"""The options for reading a table, as a command and an upload take them. This module loads quickly."""
 
 import functools
 import shlex
