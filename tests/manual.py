@@ -7,6 +7,11 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", (ROOT / page).read_text())
 
 
 def code_blocks(page, language):

@@ -5,19 +5,13 @@ import re
 import click
 import pytest
 
-from tests.manual import ROOT, shown_commands
+from tests.manual import PAGES, ROOT, prose, shown_commands
 from wirewatch.cli import main
-
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 
 
 def snippets(page):
     """Commands in blocks, and code within sentences."""
     return shown_commands(page) + [" ".join(code.split()) for code in re.findall(r"`([^`]+)`", prose(page))]
-
-
-def prose(page):
-    return re.sub(r"(?ms)^```.*?^```", "", (ROOT / page).read_text())
 
 
 def check_command(words):
