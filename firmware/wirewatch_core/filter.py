@@ -23,10 +23,10 @@ from wirewatch_core.parameters import (
     RATIO_ONE,
     REFERENCE_CC,
     REFERENCE_LENGTH,
+    TRAIN_DEFLECTION,
     TRAIN_HEAT,
-    TRAIN_LEAN,
     VIBRATION_GAIN,
-    WIND_LEAN,
+    WIND_DEFLECTION,
     X1_SCALE,
     X2_SCALE,
     Parameters,
@@ -90,7 +90,7 @@ DRIFT_INTERVAL_S = const(30)
 QUIET_VARIANCE = VARIANCE_PER_MM2 // 20
 UNSEEN_TRAIN_VARIANCE = 200 * VARIANCE_PER_MM2
 GATE_SIGMAS_SQUARED = const(16)
-OUTLIERS_BEFORE_RESEAT = const(2)
+OUTLIERS_BEFORE_RESTART = const(2)
 SPARSE_S = const(300)
 FALL = 500 * LENGTH_PER_MM
 
@@ -107,7 +107,7 @@ _SCALED_TEMPERATURE_PER_INPUT = SMOOTH_ONE * CC_PER_C * _SCALED_PER_INPUT
 TIME_S = const(0)
 HAS_TEMPERATURE = const(1)
 TEMPERATURE_CC = const(2)
-IS_SEATED = const(3)
+HAS_POSITION = const(3)
 OUTLIER_RUN = const(4)  # consecutive outliers on one side, signed
 ONE_SIDED = const(5)  # recent innovations: -1 if all below, +1 if all above, in RATIO_ONE
 SHAKE = const(6)  # the scatter to expect of this reading
@@ -149,7 +149,7 @@ def _note_temperature(settings: "Words", memory: "Words", temperature_cc: int) -
         memory[TEMPERATURE_CC] = temperature_cc
         if not memory[HAS_TEMPERATURE]:
             memory[HAS_TEMPERATURE] = 1
-            memory[IS_SEATED] = 0
+            memory[HAS_POSITION] = 0
             _start_lags(memory, temperature_cc - settings[REFERENCE_CC])
     elif not memory[HAS_TEMPERATURE]:
         memory[TEMPERATURE_CC] = settings[REFERENCE_CC]
@@ -179,7 +179,7 @@ def _length(value_cmm: int) -> int:
 
 def _prepare_paper(settings: "Words", memory: "Words", drift: int, inputs: "Words") -> None:
     """The published filter: the previous displacement is an input, Q is fixed and R is the vibration."""
-    previous = memory[FILTERED] if memory[IS_SEATED] else inputs[MEASURED]
+    previous = memory[FILTERED] if memory[HAS_POSITION] else inputs[MEASURED]
     scaled = (previous - settings[REFERENCE_LENGTH]) * settings[X2_SCALE]
     inputs[X2] = _network_input(scaled, 256 * LENGTH_PER_MM * _SCALED_PER_INPUT)
     inputs[BASE] = _clamp(previous, LENGTH_MAX)
@@ -195,7 +195,7 @@ def _has_moved(memory: "Words", measured: int) -> bool:
     away, run = measured - memory[FILTERED], memory[OUTLIER_RUN]
     if memory[INTERVAL_S] >= SPARSE_S:
         return run * away > 0 or abs(away) > FALL
-    return run != 0 and abs(run) >= OUTLIERS_BEFORE_RESEAT * (1 if run * away > 0 else 2)
+    return run != 0 and abs(run) >= OUTLIERS_BEFORE_RESTART * (1 if run * away > 0 else 2)
 
 
 def _prepare_tracking(settings: "Words", memory: "Words", drift: int, inputs: "Words") -> None:
@@ -215,14 +215,14 @@ def _prepare_tracking(settings: "Words", memory: "Words", drift: int, inputs: "W
     gust = (_smooth(memory, GUST, shake, GUST_S) + _SMOOTH_HALF) >> _SMOOTH_BITS
     wind = (_smooth(memory, WIND, shake, WIND_S) + _SMOOTH_HALF) >> _SMOOTH_BITS
     train_bias = (_smooth(memory, TRAIN_BIAS, train, BIAS_S) + _SMOOTH_HALF) >> _SMOOTH_BITS
-    lean = settings[WIND_LEAN] * ((gust + wind) >> 1) + settings[TRAIN_LEAN] * train_bias
-    measured = _clamp(inputs[MEASURED] - ((lean + _RATIO_HALF) >> _RATIO_BITS), LENGTH_MAX)
+    deflection = settings[WIND_DEFLECTION] * ((gust + wind) >> 1) + settings[TRAIN_DEFLECTION] * train_bias
+    measured = _clamp(inputs[MEASURED] - ((deflection + _RATIO_HALF) >> _RATIO_BITS), LENGTH_MAX)
     inputs[MEASURED] = measured
 
     # Friction acts on the whole curve. The network's part changes slowly, so its last output serves.
     heat = settings[TRAIN_HEAT] * _smooth(memory, TRAIN_WARMTH, train, HEAT_S)
     held = memory[LINE] + ((heat + (1 << _HEAT_BITS - 1)) >> _HEAT_BITS) + memory[BEND]
-    if memory[IS_SEATED]:
+    if memory[HAS_POSITION]:
         held = through_friction(memory[HELD], held, settings[FRICTION], shake)
     moved = held - memory[HELD] if held > memory[HELD] else memory[HELD] - held
     memory[HELD] = held
@@ -230,7 +230,7 @@ def _prepare_tracking(settings: "Words", memory: "Words", drift: int, inputs: "W
 
     shake_variance = _square(shake)
     measurement_noise = QUIET_VARIANCE + 2 * shake_variance
-    if not memory[IS_SEATED] or _has_moved(memory, measured):
+    if not memory[HAS_POSITION] or _has_moved(memory, measured):
         # The weights have really moved: forget the offset and the bias, and believe this reading.
         offset_noise, decay, bias_noise = VARIANCE_MAX, 0, measurement_noise
         inputs[GATE] = 0
@@ -293,7 +293,7 @@ def prepare(
             shake = (vibration * settings[VIBRATION_GAIN] + _RATIO_HALF) >> _RATIO_BITS
         else:
             # With no vibration reported, the jump from the last reading is the best sign of it.
-            shake = abs(departure - memory[LAST_DEPARTURE]) if memory[IS_SEATED] else 0
+            shake = abs(departure - memory[LAST_DEPARTURE]) if memory[HAS_POSITION] else 0
         memory[SHAKE] = shake if shake < LARGEST_SHAKE else LARGEST_SHAKE
         memory[LAST_DEPARTURE] = departure
 
@@ -309,11 +309,11 @@ def prepare(
 
 def _follow_side(memory: "Words", innovation: int) -> None:
     softened = (innovation if innovation > 0 else -innovation) + (memory[SHAKE] >> 2) + (LENGTH_PER_MM >> 1)
-    leaning = ((innovation << _RATIO_BITS) + (softened >> 1)) // softened - memory[ONE_SIDED]
+    side_change = ((innovation << _RATIO_BITS) + (softened >> 1)) // softened - memory[ONE_SIDED]
     # Capped, so that a single reading after a long interval does not count as many.
     interval_s = memory[INTERVAL_S] if memory[INTERVAL_S] < ONE_SIDED_S // 5 else ONE_SIDED_S // 5
     span_s = interval_s + ONE_SIDED_S
-    memory[ONE_SIDED] = memory[ONE_SIDED] + (leaning * interval_s + (span_s >> 1)) // span_s
+    memory[ONE_SIDED] = memory[ONE_SIDED] + (side_change * interval_s + (span_s >> 1)) // span_s
 
 
 def conclude(memory: "Words", inputs: "Words", outputs: "Words") -> int:
@@ -330,7 +330,7 @@ def conclude(memory: "Words", inputs: "Words", outputs: "Words") -> int:
         _follow_side(memory, outputs[INNOVATION])
     else:
         memory[ONE_SIDED] = 0
-    memory[IS_SEATED] = 1
+    memory[HAS_POSITION] = 1
     memory[FILTERED] = filtered = outputs[core.FILTERED]
     return (filtered * CMM_PER_MM + (LENGTH_PER_MM >> 1)) // LENGTH_PER_MM
 

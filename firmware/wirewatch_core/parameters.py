@@ -24,8 +24,8 @@ DAY_START_S = 3
 X1_SCALE = 4
 X2_SCALE = 5
 VIBRATION_GAIN = 6
-WIND_LEAN = 7
-TRAIN_LEAN = 8
+WIND_DEFLECTION = 7
+TRAIN_DEFLECTION = 8
 TRAIN_HEAT = 9
 FRICTION = 10
 LAG_SLOPES = 11
@@ -41,8 +41,8 @@ SETTING_FIELDS = (
     ("x1_scale", 0, 16 * RATIO_ONE, 1),  # network input per K
     ("x2_scale", 0, 16 * RATIO_ONE, 1),  # network input per K; in the paper's method, per 256 mm
     ("vibration_gain", 0, 64 * RATIO_ONE, 1),  # turns vibration into the scatter of a reading
-    ("wind_lean", 0, 64 * RATIO_ONE, 1),  # how far the rope over-reads for steady vibration ...
-    ("train_lean", 0, 256 * RATIO_ONE, 1),  # ... and after a sudden rise in it
+    ("wind_deflection", 0, 64 * RATIO_ONE, 1),  # how far the rope over-reads for steady vibration ...
+    ("train_deflection", 0, 256 * RATIO_ONE, 1),  # ... and after a sudden rise in it
     ("train_heat", 0, 256 * RATIO_ONE, 1),  # how far traction current lengthens the wire after such a rise
     ("friction", 0, 500 * step.LENGTH_PER_MM, 1),  # half the pulleys' dead band
     ("lag_slope", -1000 * RATIO_ONE, 1000 * RATIO_ONE, LAG_COUNT),  # mm per K of each smoothed temperature

@@ -15,7 +15,7 @@ TRACE = np.dtype(
         ("filtered_mm", "f8"),
         ("curve_mm", "f8"),
         ("line_mm", "f8"),
-        ("corrected_mm", "f8"),  # the reading, less the rope's lean
+        ("corrected_mm", "f8"),  # the reading, less the rope's deflection
         ("is_outlier", "f8"),
         ("shake_mm", "f8"),
         ("wind_mm", "f8"),

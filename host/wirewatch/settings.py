@@ -23,8 +23,8 @@ class FilterSettings:
     x1_scale: float = 0.0
     x2_scale: float = 0.0
     vibration_gain: float = 1.0
-    wind_lean: float = 0.0
-    train_lean: float = 0.0
+    wind_deflection: float = 0.0
+    train_deflection: float = 0.0
     train_heat: float = 0.0
     friction_mm: float = 0.0
 
@@ -47,8 +47,8 @@ class FilterSettings:
             x1_scale=ratios[parameters.X1_SCALE],
             x2_scale=ratios[parameters.X2_SCALE],
             vibration_gain=ratios[parameters.VIBRATION_GAIN],
-            wind_lean=ratios[parameters.WIND_LEAN],
-            train_lean=ratios[parameters.TRAIN_LEAN],
+            wind_deflection=ratios[parameters.WIND_DEFLECTION],
+            train_deflection=ratios[parameters.TRAIN_DEFLECTION],
             train_heat=ratios[parameters.TRAIN_HEAT],
             friction_mm=words[parameters.FRICTION] / step.LENGTH_PER_MM,
         )
@@ -66,8 +66,8 @@ class FilterSettings:
             self.x1_scale,
             self.x2_scale,
             self.vibration_gain,
-            self.wind_lean,
-            self.train_lean,
+            self.wind_deflection,
+            self.train_deflection,
             self.train_heat,
         )
         words = np.r_[

@@ -53,7 +53,7 @@ def filter_in_floats(block, readings, outliers):
             wind += (shake - wind) * interval / (interval + 300)
             train_bias += (train - train_bias) * interval / (interval + 420)
             warmth += (train - warmth) * interval / (interval + 1200)
-            length -= settings.wind_lean * (gust + wind) / 2 + settings.train_lean * train_bias
+            length -= settings.wind_deflection * (gust + wind) / 2 + settings.train_deflection * train_bias
             free = line + settings.train_heat * warmth + bend
             dead_band = 0 if is_first else settings.friction_mm / (1 + (shake / 8) ** 2)
             moved, held = held, min(max(held, free - dead_band), free + dead_band)
@@ -78,7 +78,7 @@ def filter_in_floats(block, readings, outliers):
         else:
             gain, run = covariance.sum(axis=1) / spread, 0
             state, covariance = state + gain * innovation, covariance - np.outer(gain, gain) * spread
-        leaning, counted = innovation / (abs(innovation) + shake / 4 + 0.5), min(interval, 120)
-        one_sided = one_sided + (leaning - one_sided) * counted / (counted + 600) if is_gated else 0
+        side, counted = innovation / (abs(innovation) + shake / 4 + 0.5), min(interval, 120)
+        one_sided = one_sided + (side - one_sided) * counted / (counted + 600) if is_gated else 0
         filtered.append(base + bend + state[0])
     return np.array(filtered), np.array(disagreed)

@@ -131,7 +131,7 @@ def test_a_lone_glitch_is_skipped_and_a_lasting_jump_is_followed():
 
 @pytest.mark.parametrize("gap_s", [600, 10**6])
 def test_wind_at_a_start_or_after_a_gap_is_not_taken_for_a_train(gap_s):
-    settings = replace(FilterSettings.of_line(10, 1000, 20), wind_lean=2, train_lean=15)
+    settings = replace(FilterSettings.of_line(10, 1000, 20), wind_deflection=2, train_deflection=15)
     device = Filter(parameters.decode(settings.block()))
     device.update(START_S, 1000, 100_000, 0)
     filtered = [device.update(START_S + gap_s + 30 * index, 1000, 101_000, 500) for index in range(20)]

@@ -18,8 +18,8 @@ SETTINGS = FilterSettings(
     x1_scale=0.125,
     x2_scale=0.5,
     vibration_gain=1.25,
-    wind_lean=2.5,
-    train_lean=4.0,
+    wind_deflection=2.5,
+    train_deflection=4.0,
     train_heat=16.0,
     friction_mm=9.0,
 )

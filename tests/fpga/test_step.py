@@ -78,17 +78,17 @@ def test_a_slow_bias_decays_to_nothing():
 
 
 @pytest.mark.parametrize("jump_mm", [3000, -3000])
-def test_reseats_on_a_distant_reading(jump_mm):
+def test_restarts_from_a_distant_reading(jump_mm):
     steady = {"bias_noise": 40, "bias_decay": 30510, "measurement_noise": MM2}
     settle = [([0] * 5, inputs_of(**steady))] + [(None, inputs_of(offset_noise=40, gate=16, **steady))] * 200
     jump = [
         (None, inputs_of(measured=jump_mm * MM, offset_noise=40, gate=16, **steady)),
         (None, inputs_of(measured=jump_mm * MM, offset_noise=core.VARIANCE_MAX, **steady)),
     ]
-    *_, rejected, reseated = answers(UpdateSequence(FLAT, settle + jump))
+    *_, rejected, restarted = answers(UpdateSequence(FLAT, settle + jump))
     assert rejected[core.STATE_SIZE :] == [0, 0, jump_mm * MM, 1]
-    assert reseated[core.STATE_SIZE + core.FILTERED] / MM == pytest.approx(jump_mm, abs=0.1)
-    assert 1 < reseated[core.OFFSET_VARIANCE] / MM2 < 1.2
+    assert restarted[core.STATE_SIZE + core.FILTERED] / MM == pytest.approx(jump_mm, abs=0.1)
+    assert 1 < restarted[core.OFFSET_VARIANCE] / MM2 < 1.2
 
 
 def test_results_stay_in_range_and_fit_64_bit_arithmetic():

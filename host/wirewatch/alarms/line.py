@@ -10,7 +10,7 @@ from wirewatch.alarms.findings import MEANINGS, NAMES, Finding
 from wirewatch.alarms.judging import MEASURED_BASELINE, NEW_BASELINE, OUTCOME, judge
 from wirewatch.alarms.kinds import KINDS
 from wirewatch.alarms.neighbours import NEAREST_COUNT, OTHERS_COUNT, Neighbours, choose_neighbours
-from wirewatch.alarms.slots import SLOT, SLOT_S
+from wirewatch.alarms.slots import SLOT_S
 from wirewatch.alarms.stack import Stack
 from wirewatch.baselines import Baseline
 from wirewatch.durations import MINUTE_S
@@ -77,8 +77,7 @@ class Line:
         }
         if not ready:
             return {}
-        # Joined as bytes, since numpy copies records field by field.
-        slots = np.concatenate([each.view("u1") for each in ready.values()]).view(SLOT)
+        slots = _joined(list(ready.values()))
         slots["stack"] = np.repeat(list(ready), [len(each) for each in ready.values()])
         outcomes, order = np.empty(len(slots), OUTCOME), np.argsort(slots["number"], kind="stable")
         for event in judge(self._expectations, self._detections, slots, order, outcomes):
@@ -98,7 +97,7 @@ class Line:
     def arbitrate(self, stacks: list[Stack], changes: Changes) -> None:
         """Give these stacks' findings to their arbiters, in order of time."""
         found = [(finding, stack) for stack in stacks for finding in stack.found]
-        for finding, stack in sorted(found, key=lambda pair: _turn(pair[0])):
+        for finding, stack in sorted(found, key=lambda pair: _precedence(pair[0])):
             arbiter = stack.state.arbiter
             if finding.name == _NEW_BASELINE:
                 arbiter.forget_explanations(finding.time_s)
@@ -162,13 +161,8 @@ class Line:
             return self._neighbours
         self._order = sorted(self.stacks.values(), key=lambda stack: stack.site.device if stack.site else "")
         self._places = {stack.key: place for place, stack in enumerate(self._order)}
-        self._expectations, self._detections = (
-            np.concatenate([getattr(stack, name).view("u1") for stack in self._order]).view(dtype)
-            for name, dtype in (
-                ("expectation", self._order[0].expectation.dtype),
-                ("detection", self._order[0].detection.dtype),
-            )
-        )
+        self._expectations = _joined([stack.expectation for stack in self._order])
+        self._detections = _joined([stack.detection for stack in self._order])
         self._delivered = np.array([stack.delivered for stack in self._order])
         self._judged_s = max(stack.state.judged_s for stack in self._order)
         chosen = choose_neighbours({stack.key: stack.site for stack in self._order if stack.site})
@@ -200,7 +194,12 @@ class Line:
             learned.forget_nearest(stack.expectation)
 
 
-def _turn(finding: Finding) -> tuple[int, int]:
+def _joined(records: list[np.ndarray]) -> np.ndarray:
+    """Joined as bytes, since numpy copies records field by field."""
+    return np.concatenate([each.view("u1") for each in records]).view(records[0].dtype)
+
+
+def _precedence(finding: Finding) -> tuple[int, int]:
     """At one time, a finding comes before those that it explains."""
     meaning = MEANINGS.get(finding.name)
     return finding.time_s, -len(KINDS[meaning.kind].overrides) if meaning else 0
@@ -213,10 +212,7 @@ def _ready_slots(stack: Stack, until: int) -> np.ndarray:
         stack.waiting.append(stack.checks.close_slot(until))
     if not stack.waiting:
         return np.empty(0)
-    waiting = stack.waiting
-    slots = (
-        waiting[0] if len(waiting) == 1 else np.concatenate([each.view("u1") for each in waiting]).view(SLOT)
-    )
+    slots = stack.waiting[0] if len(stack.waiting) == 1 else _joined(stack.waiting)
     count = int(np.searchsorted(slots["number"], until, "right"))
     stack.waiting = [slots[count:]] if count < len(slots) else []
     return slots[:count]

@@ -61,16 +61,12 @@ class ReadingChecks:
         self._block: parameters.Parameters | None = None
         self._period: Period | None = None
 
-    def configure(self, site: Site | None, model: StackModel | None, is_restored: bool = False) -> None:
-        """`is_restored` says that the arrays come from a snapshot under other parameters."""
+    def configure(self, site: Site | None, model: StackModel | None) -> None:
         block, state = _parameters(site, model), self.safeguard[0]
-        if is_restored or not self._block or vars(block) != vars(self._block):
-            self._block, self.settings, self.filter = (
-                block,
-                FilterSettings.of_parameters(block),
-                HostFilter(block),
-            )
-            self.open_slot[:], self.builder["last_mm"] = 0, 0
+        if not self._block or vars(block) != vars(self._block):
+            self._block, self.settings = block, FilterSettings.of_parameters(block)
+            self.filter = HostFilter(block)
+            self.restart_filter()
         self.version, self._period = block.version, None
         self._steady_s = model.steady_temperature_s if model else DAY_S / 2
         self._site_line_mm = site.length_mm(0.0) if site else np.nan
@@ -81,6 +77,9 @@ class ReadingChecks:
         state["slope_mm_per_k"] = slope
         state["ground_mm"] = site.max_length_mm if site and site.max_length_mm else np.nan
         state["ratchet"]["fitted"] = _RATCHETS.get(site.tensioner if site else None, ratchet.NO_RATCHET)
+
+    def restart_filter(self) -> None:
+        self.filter.words[:] = self.open_slot[:] = self.builder["last_mm"] = 0
 
     def arrays(self) -> list[np.ndarray]:
         return [self.thermometer, self.safeguard, self.builder, self.open_slot, self.filter.words]

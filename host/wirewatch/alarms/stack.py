@@ -182,9 +182,9 @@ class Stack:
             array.view("u1")[:] = np.frombuffer(data, "u1", array.nbytes, offset)
         self.state, self.waiting, self.found = state, [waiting.copy()] if len(waiting) else [], []
         self._creep = (-1, None)
-        self.checks.configure(
-            self.site, self.model, is_restored=state.parameter_version != self.checks.version
-        )
+        if state.parameter_version != self.checks.version:
+            self.checks.restart_filter()
+        self.checks.configure(self.site, self.model)
         self._apply_settings()
 
     def _arrays(self) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""The physical part of the healthy curve: the line in smoothed temperature, rope lean and friction."""
+"""The physical part of the healthy curve: the line in smoothed temperature, rope deflection and friction."""
 
 from dataclasses import dataclass, replace
 
@@ -23,7 +23,7 @@ TREND_DAYS = 5
 MOST_SHIFTS = 12
 
 # Columns of the regression. Shifts and the trend follow these.
-_CONSTANT, _SLOPE, _LAG_DIFFERENCES, _WIND, _TRAIN_LEAN, _TRAIN_HEAT = 0, 1, slice(2, 5), 5, 6, 7
+_CONSTANT, _SLOPE, _LAG_DIFFERENCES, _WIND, _TRAIN_DEFLECTION, _TRAIN_HEAT = 0, 1, slice(2, 5), 5, 6, 7
 _DAILY = slice(8, 12)
 _OTHER_LAGS = [lag for lag in range(parameters.LAG_COUNT) if lag != TYPICAL_LAG]
 
@@ -104,7 +104,7 @@ class _Regression:
 
     def solve(self, length_mm: np.ndarray) -> np.ndarray:
         spreads = np.full(self.columns.shape[1], 1e5)
-        spreads[[_SLOPE, _WIND, _TRAIN_LEAN, _TRAIN_HEAT]] = self.slope_prior[1], 3, 10, 20
+        spreads[[_SLOPE, _WIND, _TRAIN_DEFLECTION, _TRAIN_HEAT]] = self.slope_prior[1], 3, 10, 20
         spreads[_LAG_DIFFERENCES] = self._scale_mm / 2
         spreads[_DAILY] = self._scale_mm
         # Errors last about an hour, so an hour of blocks is one observation.
@@ -114,7 +114,7 @@ class _Regression:
         pull[_SLOPE] += self.slope_prior[0] / self.slope_prior[1] ** 2
         precision = weighted.T @ self.columns + np.diag(spreads**-2.0)
         coefficients = np.linalg.solve(precision, pull)
-        for column in (_TRAIN_HEAT, _TRAIN_LEAN, _WIND):
+        for column in (_TRAIN_HEAT, _TRAIN_DEFLECTION, _WIND):
             if coefficients[column] < 0:  # vibration cannot shorten the rope or cool the wire
                 precision[column, column] += 1e12
                 coefficients = np.linalg.solve(precision, pull)
@@ -181,7 +181,7 @@ def fit_line(readings: np.ndarray, site: Site | None) -> LineFit:
     shake_mm = np.ascontiguousarray(trace["shake_mm"])
     for _ in range(2):
         on_wire = coefficients[physical].copy()
-        on_wire[[_WIND, _TRAIN_LEAN]] = 0
+        on_wire[[_WIND, _TRAIN_DEFLECTION]] = 0
         free_mm = regressors @ on_wire
         trials_mm = [
             length_mm - blocks.mean(hold_back(free_mm, each, shake_mm) - free_mm) for each in FRICTIONS_MM
@@ -208,8 +208,8 @@ def fit_line(readings: np.ndarray, site: Site | None) -> LineFit:
         rough,
         reference_mm=coefficients[_CONSTANT] + daily_mm.min(),
         lag_slopes_mm_per_k=tuple(np.insert(differences, TYPICAL_LAG, slope - differences.sum())),
-        wind_lean=float(np.clip(coefficients[_WIND], 0, 60)),
-        train_lean=float(np.clip(coefficients[_TRAIN_LEAN], 0, 250)),
+        wind_deflection=float(np.clip(coefficients[_WIND], 0, 60)),
+        train_deflection=float(np.clip(coefficients[_TRAIN_DEFLECTION], 0, 250)),
         train_heat=float(np.clip(coefficients[_TRAIN_HEAT], 0, 250)),
         friction_mm=friction_mm,
     )

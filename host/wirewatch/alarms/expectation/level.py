@@ -39,7 +39,7 @@ RUNNING_IN_S = 730 * DAY_S
 
 # The inputs of the regression, all in mm. An hour's record also has the values that follow them.
 WARMTH, SHARED, WINDINESS, TRAFFIC, WARMING, INPUTS = range(6)
-EXCESS, SUN, HAS_SHARED, LENGTH, COUNT, TIME, VALUES = range(INPUTS, INPUTS + 7)
+EXCESS, HAS_SHARED, LENGTH, COUNT, TIME, VALUES = range(INPUTS, INPUTS + 6)
 _SPREADS = (0.2, 1.0, 20.0, 0.3)  # of the prior, for the inputs after the first
 
 LEARNED_LEVEL = record(
@@ -74,10 +74,14 @@ LEVEL = record(
 
 
 @jitable
+def _line_at_baseline_mm(level: Any) -> float:
+    return level.reference_mm + level.slope_mm_per_k * (level.baseline_c - level.reference_c)
+
+
+@jitable
 def offset_mm(level: Any) -> float:
     """How far the baseline lies below the model's line."""
-    line_mm = level.reference_mm + level.slope_mm_per_k * (level.baseline_c - level.reference_c)
-    return level.baseline_mm - line_mm + level.recount_mm
+    return level.baseline_mm - _line_at_baseline_mm(level) + level.recount_mm
 
 
 @jitable
@@ -105,8 +109,7 @@ def start_measuring(level: Any, slot: Any, is_recount: bool) -> None:
     elif not is_recount:
         level.earlier_creep_mm = _total_creep_mm(level) if level.day_count else level.earlier_creep_mm
         level.baseline_c, level.recount_mm, level.running_in_mm = slot.temperature_c, 0, 0
-        level.baseline_mm = slot.length_mm - slot.line_mm - slot.inputs[BEND] + level.reference_mm
-        level.baseline_mm += level.slope_mm_per_k * (level.baseline_c - level.reference_c)
+        level.baseline_mm = slot.length_mm - slot.line_mm - slot.inputs[BEND] + _line_at_baseline_mm(level)
         level.is_recounting = level.kept_mm = level.level_mm = level.alone_mm = 0
     level.measuring_s = slot.time_s
 
@@ -142,7 +145,7 @@ def add_slot(level: Any, slot: Any, shared_mm: float) -> None:
         has_shared,
         slot.length_mm,
     )
-    values[SUN], values[COUNT] = values[SHARED], 1
+    values[COUNT] = 1
     for index in range(TIME):
         sums[index] += values[index]
 
@@ -181,7 +184,7 @@ def _average_night(level: Any, time_s: float) -> float:
     if count < FEWEST_HOURS:
         return np.nan
     level.is_compared = compared >= FEWEST_HOURS
-    sun, count = SUN if level.is_compared else EXCESS, 0
+    sun, count = SHARED if level.is_compared else EXCESS, 0
     for hour in range(HOURS):
         sums = level.hours[hour]
         if sums[COUNT] and (not level.is_compared or 2 * sums[HAS_SHARED] > sums[COUNT]):
