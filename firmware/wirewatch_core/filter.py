@@ -11,8 +11,8 @@ So constants are imported by name, most limits are comparisons, and rounding is 
 from array import array
 
 from wirewatch_core import step as core
+from wirewatch_core.durations import DAY_S
 from wirewatch_core.parameters import (
-    DAY_S,
     DAY_START_S,
     DRIFT_COUNT,
     DRIFTS,

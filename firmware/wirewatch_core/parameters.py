@@ -8,6 +8,7 @@ import struct
 from binascii import crc32
 
 from wirewatch_core import step
+from wirewatch_core.durations import DAY_S
 from wirewatch_core.errors import FormatError
 
 FORMAT_VERSION = 1
@@ -15,7 +16,6 @@ FORMAT_VERSION = 1
 RATIO_ONE = 1 << 16  # slopes, gains and scales
 LAG_COUNT = 4
 DRIFT_COUNT = 12
-DAY_S = 86400
 
 PAPER_METHOD = 0
 REFERENCE_CC = 1

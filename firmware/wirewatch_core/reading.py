@@ -21,11 +21,23 @@ STACK_FIELDS = (
     ("filtered_mm", CMM_PER_MM, "i"),
     ("flags", 0, "B"),
 )
-TIME, TEMPERATURE, HUMIDITY, DISPLACEMENT, VIBRATION, FILTERED, FLAGS = range(7)
+NAMES = [name for name, _, _ in BOARD_FIELDS + STACK_FIELDS]
+TIME = NAMES.index("time_s")
+TEMPERATURE = NAMES.index("temperature_c")
+HUMIDITY = NAMES.index("humidity_pct")
+DISPLACEMENT = NAMES.index("displacement_mm")
+VIBRATION = NAMES.index("vibration_mm")
+FILTERED = NAMES.index("filtered_mm")
+FLAGS = NAMES.index("flags")
 
 
 def fields(stack_count: int) -> "tuple[tuple[str, int, str], ...]":
     return BOARD_FIELDS + STACK_FIELDS * stack_count
+
+
+def stack_shift(place: int) -> int:
+    """What to add to a stack field's index. `place` counts the board's stacks from 0."""
+    return place * len(STACK_FIELDS)
 
 
 def measured_indices(stack_count: int) -> list[int]:
@@ -33,10 +45,10 @@ def measured_indices(stack_count: int) -> list[int]:
 
 
 def flag_indices(stack_count: int) -> list[int]:
-    return [FLAGS + place * len(STACK_FIELDS) for place in range(stack_count)]
+    return [FLAGS + stack_shift(place) for place in range(stack_count)]
 
 
 def of_stack(reading: tuple, place: int) -> tuple:
-    """What a board with only this stack would have read. `place` counts the board's stacks from 0."""
-    start = len(BOARD_FIELDS) + place * len(STACK_FIELDS)
+    """What a board with only this stack would have read."""
+    start = len(BOARD_FIELDS) + stack_shift(place)
     return reading[: len(BOARD_FIELDS)] + reading[start : start + len(STACK_FIELDS)]

@@ -99,7 +99,7 @@ class Accelerator:
                 self._start()
         return self.status == RUNNING
 
-    def note_sound_round(self) -> None:
+    def note_passed_audit(self) -> None:
         self._pause_steps = 1
 
     def give_up(self, problem: str) -> None:
@@ -211,7 +211,7 @@ class _StackUpdater:
         except FpgaError as error:
             return error.args[0]
         if network is self._network and state is self._state:
-            self._accelerator.note_sound_round()
+            self._accelerator.note_passed_audit()
         self._network, self._state = network, state
         self._test.known_answer = array("i", self._test.reply_payload)
         self._steps_until_audit = AUDIT_EVERY_STEPS - 1

@@ -10,6 +10,7 @@ import json
 import os
 import struct
 import sys
+import time
 
 import deflate
 import machine
@@ -27,6 +28,10 @@ _WATCHDOG_MS = 8000
 _SERVICE_S = 1800
 _MAX_TRIAL_STARTS = 5
 _MAX_CRASHES = 3
+_HOUR_MS = 3_600_000
+# Without contact, the new and the former firmware take turns, since a board cannot tell whose fault it is.
+_SILENT_HOURS_OF_A_TURN = {"accepted": 12, "rolled back": 1}
+_GRACE_HOURS = 3  # for the firmware to end its turn in good order, when the modem may be started again
 _DIRECTORY, _FILE = 0x4000, 0x8000
 _RESERVE_BYTES = 4096  # with which to record that the heap has run out
 # The collector never moves an object. Collecting often keeps survivors together, and the rest unbroken.
@@ -94,6 +99,7 @@ class BootProgram:
     failure          why it was rolled back
     trial_s          how long a trial may last
     starts           of this trial; after it, watchdog resets in a row
+    silent_hours     how long this firmware has run without contact, while there is another to go back to
     is_restarting    the coming reset is meant
     error            the last crash, until the firmware has read it
     """
@@ -108,6 +114,12 @@ class BootProgram:
         with open(_STATE) as file:
             self.state = json.load(file)
         self.reset_cause = "watchdog" if machine.reset_cause() == machine.WDT_RESET else "power"
+        self._hour_ticks = self._start_ticks = time.ticks_ms()
+
+    @property
+    def is_swap_due(self) -> bool:
+        """The firmware should then close down and call `swap_versions`."""
+        return self._has_been_silent(0)
 
     def save(self, **changes: "Any") -> None:
         state = dict(self.state)
@@ -119,13 +131,42 @@ class BootProgram:
             self.state = state
 
     def restart(self, **changes: "Any") -> None:
-        self.save(is_restarting=True, starts=0, **changes)
+        self.save(is_restarting=True, starts=0, silent_hours=0, **changes)
         machine.reset()
 
     def go_back(self, failure: str) -> None:
         """The last good version runs from the next reset."""
         files = self.state["fallback"]
         self.save(files=files, fallback=None, stage="rolled back", failure=failure, starts=0)
+
+    def swap_versions(self) -> None:
+        """Restart with the other firmware, and keep this one until that has made contact."""
+        state = self.state
+        stage, failure = "accepted", None
+        if state["stage"] == stage:
+            hours = _SILENT_HOURS_OF_A_TURN[stage]
+            stage, failure = "rolled back", f"it had no contact with the monitor for {hours} hours"
+        self.restart(files=state["fallback"], fallback=state["files"], stage=stage, failure=failure)
+
+    def note_contact(self) -> None:
+        """Call this at every reply from the monitor."""
+        self._hour_ticks = time.ticks_ms()
+        state = self.state
+        self.save(silent_hours=0, fallback=None if state["stage"] == "rolled back" else state["fallback"])
+
+    def feed_watchdog(self) -> None:
+        """The firmware must call this, so the limits that it is not trusted to keep are kept here."""
+        self._watchdog.feed()
+        now, state = time.ticks_ms(), self.state
+        if state["stage"] == "trial":
+            if time.ticks_diff(now, self._start_ticks) > 1000 * state["trial_s"]:
+                self.go_back("it did not finish its trial in time")
+                self.restart()
+        elif state["fallback"] and time.ticks_diff(now, self._hour_ticks) >= _HOUR_MS:
+            self._hour_ticks = now
+            self.save(silent_hours=state["silent_hours"] + 1)
+            if self._has_been_silent(_GRACE_HOURS):
+                self.swap_versions()
 
     def mount(self) -> None:
         gc.threshold(_COLLECT_EVERY_BYTES)
@@ -134,22 +175,19 @@ class BootProgram:
 
     def run(self) -> "machine.Timer":
         """Run until Ctrl-C, then return the timer that keeps the watchdog quiet at the REPL."""
-        self.watchdog = machine.WDT(timeout=_WATCHDOG_MS)
-        trial_timer = None
+        self._watchdog = machine.WDT(timeout=_WATCHDOG_MS)
         try:
             self._count_start()
-            if self.state["stage"] == "trial":
-                period_ms = 1000 * self.state["trial_s"]
-                trial_timer = machine.Timer(
-                    -1, mode=machine.Timer.ONE_SHOT, period=period_ms, callback=self._end_trial
-                )
             self._note_crash(self._run_firmware())
             while True:  # waiting for the watchdog slows a crash loop, and leaves time for Ctrl-C
                 machine.idle()
         except KeyboardInterrupt:
-            if trial_timer:
-                trial_timer.deinit()
             return self._hold_watchdog()
+
+    def _has_been_silent(self, extra_hours: int) -> bool:
+        state = self.state
+        hours = _SILENT_HOURS_OF_A_TURN.get(state["stage"])
+        return bool(hours and state["fallback"] and state["silent_hours"] >= hours + extra_hours)
 
     def _count_start(self) -> None:
         state = self.state
@@ -164,6 +202,8 @@ class BootProgram:
                 self.go_back(f"the power failed {_MAX_TRIAL_STARTS} times during its trial")
         elif not (has_failed and state["fallback"]):
             starts = 0
+        elif starts >= _MAX_CRASHES and state["stage"] == "rolled back":
+            self.swap_versions()
         elif starts >= _MAX_CRASHES:
             self.go_back(f"it failed {starts} times in a row after its trial: {state['error'] or 'it hung'}")
         self.save(starts=starts if self.state["fallback"] else 0, is_restarting=False)
@@ -189,15 +229,6 @@ class BootProgram:
             self.restart()
         self.save(error=error)
 
-    def _end_trial(self, _timer: "machine.Timer") -> None:
-        """The firmware should have ended its own trial by now, but it is not yet trusted to."""
-        if self.state["stage"] == "trial":
-            try:
-                self.go_back("it did not finish its trial in time")
-                self.restart()
-            finally:
-                machine.reset()
-
     def _hold_watchdog(self) -> "machine.Timer":
         """Nothing can stop the watchdog, so feed it. After half an hour the board goes back to work."""
         feeds_left = [_SERVICE_S]
@@ -205,7 +236,7 @@ class BootProgram:
         def feed(_timer: "machine.Timer") -> None:
             if feeds_left[0]:
                 feeds_left[0] -= 1
-                self.watchdog.feed()
+                self._watchdog.feed()
 
         return machine.Timer(-1, mode=machine.Timer.PERIODIC, period=1000, callback=feed)
 

@@ -6,12 +6,12 @@ network's time, which is often unset or absurd, only ever serves as a second opi
 
 import time
 
-from wirewatch_device.durations import DAY_S
+from wirewatch_core.durations import DAY_S
 
 _JITTER_S = 2
 _TOLERANCE_S = 120
 _LONGEST_POWER_CUT_S = 2 * 366 * DAY_S
-_INSISTENCE_S = 3000  # a little under the time between two health reports
+_PERSISTENCE_S = 3000  # a little under the time between two health reports
 
 
 class Clock:
@@ -23,8 +23,8 @@ class Clock:
         self._boot_s = earliest_s
         self._second_ticks = time.ticks_ms()
         self._last_stamp_s = earliest_s
-        self._doubted_boot_s = 0
-        self._doubted_since_s = 0
+        self._unconfirmed_boot_s = 0
+        self._unconfirmed_since_s = 0
 
     def tick(self) -> None:
         """Call every second or so. Only differences of ticks are used, because they wrap in 12.4 days."""
@@ -52,10 +52,10 @@ class Clock:
         Return the seconds to add to the stamps given so far, if that makes the clock known.
         """
         step_s = time_s - self.now_s()
-        seconded = network_time_s is not None and abs(network_time_s - time_s) <= _TOLERANCE_S
-        if not (self.is_plausible(time_s) or seconded or self._insists(time_s)):
+        network_agrees = network_time_s is not None and abs(network_time_s - time_s) <= _TOLERANCE_S
+        if not (self.is_plausible(time_s) or network_agrees or self._has_persisted(time_s)):
             return None
-        self._doubted_boot_s = 0
+        self._unconfirmed_boot_s = 0
         was_known, self.known = self.known, True
         if abs(step_s) > _JITTER_S:
             self._boot_s += step_s
@@ -66,9 +66,9 @@ class Clock:
         self._last_stamp_s += shift_s
         return None if was_known else shift_s
 
-    def _insists(self, time_s: int) -> bool:
+    def _has_persisted(self, time_s: int) -> bool:
         boot_s = time_s - self.uptime_s
-        if abs(boot_s - self._doubted_boot_s) > _TOLERANCE_S:
-            self._doubted_boot_s = boot_s
-            self._doubted_since_s = self.uptime_s
-        return self.uptime_s - self._doubted_since_s >= _INSISTENCE_S
+        if abs(boot_s - self._unconfirmed_boot_s) > _TOLERANCE_S:
+            self._unconfirmed_boot_s = boot_s
+            self._unconfirmed_since_s = self.uptime_s
+        return self.uptime_s - self._unconfirmed_since_s >= _PERSISTENCE_S

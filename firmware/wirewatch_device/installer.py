@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _DIRECTORY = 0x4000
 _WATCHDOG_MS = 8000
 _SERVICE_S = 1800
-_COLLECT_EVERY_BYTES = 8192  # or what survives among the garbage of copying breaks the heap into crumbs
+_COLLECT_EVERY_BYTES = 8192  # or what survives among the garbage of copying fragments the heap
 
 
 def keep_awake() -> "machine.Timer":

@@ -1,8 +1,8 @@
 """Brings the connection up, trying stronger remedies after longer pauses while it keeps failing."""
 
+from wirewatch_core.durations import MINUTE_S, backoff_s
 from wirewatch_core.settings import BoardSettings
 from wirewatch_device.clock import Clock
-from wirewatch_device.durations import MINUTE_S, backoff_s
 from wirewatch_device.errors import ModemError
 from wirewatch_device.modems.allowance import StartAllowance
 from wirewatch_device.modems.families import find_transport, open_hardware

@@ -4,6 +4,7 @@ from wirewatch_core import layout
 from wirewatch_core.reading import TIME
 from wirewatch_device import scheduler, storage
 from wirewatch_device.accelerator_wiring import open_accelerator
+from wirewatch_device.board_health import BoardHealth
 from wirewatch_device.clock import Clock
 from wirewatch_device.filtering import Filtering
 from wirewatch_device.link import Link
@@ -12,7 +13,6 @@ from wirewatch_device.queue import ReadingQueue
 from wirewatch_device.sampler import Sampler
 from wirewatch_device.updates.updater import Updater
 from wirewatch_device.uplink import Uplink
-from wirewatch_device.vitals import Vitals
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def main(boot: "BootProgram") -> None:
-    boot.watchdog.feed()
+    boot.feed_watchdog()
     files = boot.state["files"]
     settings = storage.load_settings(files["settings"])
     queue = ReadingQueue()
@@ -29,8 +29,8 @@ def main(boot: "BootProgram") -> None:
     accelerator = open_accelerator(layout.BITSTREAM)
     filtering = Filtering(settings, accelerator)
     sampler = Sampler(settings, clock, queue, filtering)
-    vitals = Vitals(boot, settings, sampler, filtering, accelerator)
+    board_health = BoardHealth(boot, settings, sampler, filtering, accelerator)
     link = Link(settings, files["ca"], clock, StartAllowance(clock, queue, settings.period_s))
-    updater = Updater(boot, settings, clock, queue, sampler, vitals, link)
-    uplink = Uplink(settings, clock, queue, sampler, filtering, vitals, link, updater)
-    scheduler.run_forever(boot.watchdog, clock, sampler, uplink)
+    updater = Updater(boot, settings, clock, queue, sampler, board_health, link)
+    uplink = Uplink(settings, clock, queue, sampler, filtering, board_health, link, updater)
+    scheduler.run_forever(boot.feed_watchdog, clock, sampler, uplink)

@@ -2,6 +2,7 @@
 
 import time
 
+from wirewatch_core import reading
 from wirewatch_core.settings import BoardSettings
 from wirewatch_core.units import HUMIDITY_SATURATED, MISSING, TIME_UNCERTAIN
 from wirewatch_device.clock import Clock
@@ -49,11 +50,11 @@ class Sampler:
         self.is_on_trial = False  # then each reading is synced, and one that is late ends the trial
         self.deadline_s = _LONGEST_STALL_S
         self._read_at_s = 0
-        self._is_hurried = False
+        self._must_read_soon = False
 
     def read_soon(self) -> None:
         """Cut this period short and sync its reading, so that a restart leaves no gap."""
-        self._is_hurried = True
+        self._must_read_soon = True
 
     def run(self) -> "Task":
         self._read_air()  # a heater that was left on is switched off now, and cools before the first reading
@@ -79,15 +80,15 @@ class Sampler:
                 period_s = self._period_s
             is_urgent = self._follow_ups > 0
             is_due = period_s >= self._period_s or (is_urgent and period_s >= _FOLLOW_UP_PERIOD_S)
-            is_due = is_due or (self._is_hurried and period_s >= _SHORTEST_PERIOD_S)
+            is_due = is_due or (self._must_read_soon and period_s >= _SHORTEST_PERIOD_S)
             if is_due and (time_s := self._clock.stamp()) is not None:
                 self._take_reading(time_s)
                 period_s = 0
                 if is_urgent:
                     self._follow_ups -= 1
                     self.urgent_end = self._queue.next_sequence
-                if is_urgent or self._is_hurried or self.is_on_trial:
-                    unsynced_s, self._is_hurried = _SYNC_S, False
+                if is_urgent or self._must_read_soon or self.is_on_trial:
+                    unsynced_s, self._must_read_soon = _SYNC_S, False
             if unsynced_s >= _SYNC_S and self._queue.synced < self._queue.next_sequence:
                 self._queue.sync()
                 unsynced_s = 0
@@ -116,13 +117,20 @@ class Sampler:
         board_flags = (
             0 if self._clock.known else TIME_UNCERTAIN
         ) | HUMIDITY_SATURATED * self.is_humidity_saturated
-        reading = [time_s, temperature_cc, humidity_pct]
-        for rope in self.ropes:
+        values = [MISSING] * len(reading.fields(len(self.ropes)))
+        values[reading.TIME] = time_s
+        values[reading.TEMPERATURE] = temperature_cc
+        values[reading.HUMIDITY] = humidity_pct
+        for place, rope in enumerate(self.ropes):
             displacement_cmm, vibration_cmm, flags = rope.end_period()
-            running = self._filtering.stacks[rope.channel].filter
-            filtered_cmm = running.update(time_s, temperature_cc, displacement_cmm, vibration_cmm)
-            reading += (displacement_cmm, vibration_cmm, filtered_cmm, flags | board_flags)
-        self._queue.append(reading, self._filtering.versions())
+            stack_filter = self._filtering.stacks[rope.channel].filter
+            filtered_cmm = stack_filter.update(time_s, temperature_cc, displacement_cmm, vibration_cmm)
+            shift = reading.stack_shift(place)
+            values[shift + reading.DISPLACEMENT] = displacement_cmm
+            values[shift + reading.VIBRATION] = vibration_cmm
+            values[shift + reading.FILTERED] = filtered_cmm
+            values[shift + reading.FLAGS] = flags | board_flags
+        self._queue.append(values, self._filtering.versions())
         self._read_at_s = self._clock.uptime_s
 
     def _read_air(self) -> tuple[int, int]:

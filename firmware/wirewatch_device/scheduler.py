@@ -10,9 +10,7 @@ from wirewatch_device.clock import Clock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Generator, Protocol, TypeVar  # noqa: UP035
-
-    from machine import WDT
+    from typing import Callable, Generator, Protocol, TypeVar  # noqa: UP035
 
     Result = TypeVar("Result")
     Waiting = Generator[int, None, Result]
@@ -31,7 +29,9 @@ class FrozenError(Exception):
     """A task has stopped getting work done."""
 
 
-def run_forever(watchdog: "WDT", clock: Clock, sampler: "Worker", uplink: "Worker") -> None:
+def run_forever(
+    feed_watchdog: "Callable[[], None]", clock: Clock, sampler: "Worker", uplink: "Worker"
+) -> None:
     ticks_ms, ticks_add, ticks_diff = time.ticks_ms, time.ticks_add, time.ticks_diff
     sampling, uploading = sampler.run(), uplink.run()
     now = sampling_due = uploading_due = feeding_due = ticks_ms()
@@ -49,7 +49,7 @@ def run_forever(watchdog: "WDT", clock: Clock, sampler: "Worker", uplink: "Worke
             for worker in (sampler, uplink):
                 if clock.uptime_s > worker.deadline_s:
                     raise FrozenError(type(worker).__name__)
-            watchdog.feed()
+            feed_watchdog()
             feeding_due = ticks_add(now, _FEED_MS)
         time.sleep_ms(max(0, min(ticks_diff(sampling_due, now), ticks_diff(uploading_due, now))))
         now = ticks_ms()

@@ -5,7 +5,7 @@ import struct
 
 from wirewatch_core import layout
 from wirewatch_core.batch import pack_versions, unpack_versions
-from wirewatch_core.reading import CHANNELS, HUMIDITY, TEMPERATURE, fields
+from wirewatch_core.reading import BOARD_FIELDS, CHANNELS, fields
 from wirewatch_core.units import MISSING
 
 TYPE_CHECKING = False
@@ -17,8 +17,12 @@ if TYPE_CHECKING:
 _SEGMENT_BYTES = 16_368  # four 4 kB blocks, less littlefs's pointers between them
 _LONGEST_HEADER_BYTES = 1 + 4 * len(CHANNELS)
 _SUFFIX = ".2"
-# These fields are too narrow for MISSING, so their lowest value stands for it.
-_NARROW_MISSING = ((TEMPERATURE, -0x8000), (HUMIDITY, -0x80))
+# In a field that is too narrow for MISSING, the lowest value stands for it.
+_NARROW_MISSING = [
+    (index, -1 << 8 * struct.calcsize(code) - 1)
+    for index, (_, _, code) in enumerate(BOARD_FIELDS)
+    if code in "bh"
+]
 _VERSION_1_RECORD = "<IiiiiiBI"  # a reading of channel 1, then its parameter version
 _VERSION_1_BYTES = struct.calcsize(_VERSION_1_RECORD)
 

@@ -5,20 +5,20 @@ One message is in flight at a time, and each gets one reply.
 
 from wirewatch_core import replies, topics, transfer
 from wirewatch_core.batch import Batch, encode_batch
+from wirewatch_core.durations import HOUR_S, MINUTE_S, backoff_s
 from wirewatch_core.envelope import MAX_MESSAGE_BYTES
 from wirewatch_core.errors import FormatError
 from wirewatch_core.health import encode_health
 from wirewatch_core.settings import BoardSettings
 from wirewatch_device import storage
+from wirewatch_device.board_health import BoardHealth, describe
 from wirewatch_device.clock import Clock
-from wirewatch_device.durations import HOUR_S, MINUTE_S, backoff_s
 from wirewatch_device.errors import ModemError
 from wirewatch_device.filtering import Filtering
 from wirewatch_device.link import Link
 from wirewatch_device.queue import ReadingQueue
 from wirewatch_device.sampler import Sampler
 from wirewatch_device.updates.updater import Updater
-from wirewatch_device.vitals import Vitals, describe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Uplink:
         queue: ReadingQueue,
         sampler: Sampler,
         filtering: Filtering,
-        vitals: Vitals,
+        board_health: BoardHealth,
         link: Link,
         updater: Updater,
     ) -> None:
@@ -55,7 +55,7 @@ class Uplink:
         self._queue = queue
         self._sampler = sampler
         self._filtering = filtering
-        self._vitals = vitals
+        self._board_health = board_health
         self._link = link
         self._updater = updater
         self.deadline_s = _LONGEST_STEP_S
@@ -79,18 +79,20 @@ class Uplink:
                     # Here and not between steps, since one attempt to connect can take minutes.
                     if failure := self._updater.trial_failure(self._first_unsent_urgent() is not None):
                         yield from self._updater.go_back(failure)
+                    if self._updater.should_swap_versions():
+                        yield from self._updater.swap_versions()
                 continue
             except ModemError as error:
-                self._vitals.last_error = str(error)
+                self._board_health.last_error = str(error)
             except Exception as error:  # whatever goes wrong here, sampling must go on
                 if self._updater.is_on_trial:
                     raise  # to the boot program, which has a version without this fault
-                self._vitals.last_error = describe(error)
+                self._board_health.last_error = describe(error)
             self._link.note_failure()
             yield _IDLE_POLL_MS
 
     def _step(self) -> "Task":
-        """Do the most pressing thing, or doze."""
+        """Do the most pressing thing, or let the modem sleep."""
         link, queue, now_s = self._link, self._queue, self._clock.uptime_s
         self._read_inbox()
         has_just_synced, self._synced = queue.synced != self._synced, queue.synced
@@ -124,7 +126,7 @@ class Uplink:
         now_s = self._clock.uptime_s
         self._upload_at_s = now_s + self._upload_s - _SLACK_S
         self._upload_end = self._queue.synced
-        if self._vitals.conditions() != self._reported_conditions:
+        if self._board_health.conditions() != self._reported_conditions:
             self._health_at_s = min(self._health_at_s, self._reported_at_s + _CHANGED_HEALTH_S)
 
     def _first_unsent_urgent(self) -> "int | None":
@@ -156,8 +158,8 @@ class Uplink:
     def _report_health(self) -> "Task":
         clock, queue = self._clock, self._queue
         signal_dbm = yield from self._link.transport.signal_dbm()
-        conditions = self._vitals.conditions()
-        health = self._vitals.details()
+        conditions = self._board_health.conditions()
+        health = self._board_health.details()
         health.update(conditions)
         health.update(self._updater.health())
         health.update(
@@ -183,7 +185,7 @@ class Uplink:
         self._reported_conditions, self._reported_at_s = conditions, clock.uptime_s
         if self._health_at_s:
             self._filtering.refusal = None
-        self._vitals.last_error = None
+        self._board_health.last_error = None
         yield from self._set_clock(time_s)
 
     def _set_clock(self, time_s: int) -> "Task":
@@ -212,6 +214,7 @@ class Uplink:
         link.note_success()
         if value is not None:
             self._silences = self._retry_at_s = 0
+            self._updater.note_contact()
             return value
         self._retry_at_s = self._clock.uptime_s + backoff_s(_FIRST_RETRY_S, _LONGEST_RETRY_S, self._silences)
         self._silences += 1

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mpy_cross
 
@@ -17,9 +17,6 @@ from wirewatch.errors import InputError
 from wirewatch.firmware_image import BOARD, FirmwareImage
 from wirewatch_core import formats, layout
 from wirewatch_core.health import FLASHED
-
-if TYPE_CHECKING:
-    from wirewatch.monitor.store.boards import Enrolment
 
 INSTALLED_SOURCE = Path(str(files("wirewatch_core"))).parent
 
@@ -90,25 +87,12 @@ def board_files(
                 "stage": FLASHED,
                 "failure": None,
                 "starts": 0,
+                "silent_hours": 0,
                 "is_restarting": False,
                 "error": None,
             }
         ).encode(),
         layout.MAIN: (INSTALLED_SOURCE / _BOOT_PROGRAM).read_bytes(),
-    }
-
-
-def enrolment_settings(enrolment: "Enrolment") -> dict[str, Any]:
-    """The settings that tell a device who it is, which stacks it reads, and where its broker is."""
-    stacks = {str(channel): device for channel, device in enrolment.stacks.items()}
-    return {
-        "device": enrolment.device,
-        **({} if enrolment.stacks == {1: enrolment.device} else {"stacks": stacks}),
-        "broker_host": enrolment.host,
-        "broker_port": enrolment.port,
-        "username": enrolment.username,
-        "password": enrolment.password,
-        "update_key": enrolment.key.hex(),
     }
 
 

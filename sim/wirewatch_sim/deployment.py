@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from wirewatch.errors import SetupError
-from wirewatch.firmware import build_image, enrolment_settings
+from wirewatch.firmware import build_image
+from wirewatch.flash.enrolment import enrolment_settings
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.mqtt.options import BrokerOptions
 from wirewatch.monitor.rollout.shipments import Shipment

@@ -16,7 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from wirewatch.durations import DAY_S, HOUR_S, YEAR_S
-from wirewatch.firmware import enrolment_settings
+from wirewatch.flash.enrolment import enrolment_settings
 from wirewatch.model import StackModel
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.mqtt.options import BrokerOptions

@@ -18,11 +18,11 @@ from wirewatch_sim.patched_firmware import CRASHES_LATER, HANGS, LEAKS, STALLS, 
 FIX = "\nFIXED = True\n"
 HOLDS_THE_HEAP = """
 import gc
-def details(self, details=Vitals.details, hoard=[]):
+def details(self, details=BoardHealth.details, hoard=[]):
     while (gc.collect(), gc.mem_free())[1] > 22_000:
         hoard.append(bytes(500))
     return details(self)
-Vitals.details = details
+BoardHealth.details = details
 """
 
 

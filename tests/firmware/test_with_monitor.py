@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from wirewatch.firmware import enrolment_settings
+from wirewatch.flash.enrolment import enrolment_settings
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.mqtt.options import BrokerOptions
 from wirewatch.monitor.service import Monitor

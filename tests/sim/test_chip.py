@@ -103,7 +103,7 @@ class Registers:
 
 @pytest.fixture
 def chip(tmp_path):
-    board = ChipBoard(tmp_path, WAIT_FOR_EVER, 0, lambda _: WireState(25, 40, 200, 0))
+    board = ChipBoard(tmp_path, WAIT_FOR_EVER, 0, [lambda _: WireState(25, 40, 200, 0)])
     yield Registers(board)
     board.close()
 

@@ -6,9 +6,9 @@ reading would ever be taken.
 """
 
 from wirewatch_core import formats, layout
+from wirewatch_core.durations import DAY_S, HOUR_S, MINUTE_S, backoff_s
 from wirewatch_device import storage
 from wirewatch_device.clock import Clock
-from wirewatch_device.durations import DAY_S, HOUR_S, MINUTE_S, backoff_s
 from wirewatch_device.modems.families import FEWEST_CYCLES_A_DAY
 
 TYPE_CHECKING = False
@@ -34,7 +34,7 @@ class StartAllowance:
         self._failed_starts: int = saved.get("failed_starts", 0)
         readings_since = max(0, queue.next_sequence - saved.get("sequence", 0) - 1)
         self._last_cycle_s = -readings_since * period_s
-        self._debt_s: int = saved.get("debt_s", 0)
+        self._recovery_s: int = saved.get("debt_s", 0)  # until every cycle is available again
         self._cycle_s: int = saved.get("cycle_s", _cycle_s(FEWEST_CYCLES_A_DAY))
         self._sequence: int = saved.get("sequence", 0)
         self._has_second_cycle = False
@@ -43,13 +43,13 @@ class StartAllowance:
         """Call once the modem's family is known."""
         cycle_s = _cycle_s(cycles_a_day)
         if cycle_s != self._cycle_s:
-            self._debt_s, self._cycle_s = self._debt_s * cycle_s // self._cycle_s, cycle_s
+            self._recovery_s, self._cycle_s = self._recovery_s * cycle_s // self._cycle_s, cycle_s
             self._save()
 
     def allows_starts(self, count: int) -> bool:
         """Whether this many could come in a row, and still leave the one for a sudden movement."""
-        debt_s = self._debt_s - (self._clock.uptime_s - self._last_cycle_s)
-        return debt_s <= (_BURST_STARTS - count) * _CYCLES_A_START * self._cycle_s
+        recovery_s = self._recovery_s - (self._clock.uptime_s - self._last_cycle_s)
+        return recovery_s <= (_BURST_STARTS - count) * _CYCLES_A_START * self._cycle_s
 
     def allows_start(self, is_urgent: bool) -> bool:
         if not self.allows_starts(1 - is_urgent):
@@ -81,7 +81,7 @@ class StartAllowance:
 
     def _note_cycle(self) -> None:
         since_s = self._clock.uptime_s - self._last_cycle_s
-        self._debt_s = max(0, self._debt_s - since_s) + self._cycle_s
+        self._recovery_s = max(0, self._recovery_s - since_s) + self._cycle_s
         self._last_cycle_s = self._clock.uptime_s
         self._sequence = self._queue.next_sequence
         self._save()
@@ -92,7 +92,7 @@ class StartAllowance:
             formats.MODEM_STARTS,
             starts=self.starts,
             failed_starts=self._failed_starts,
-            debt_s=self._debt_s,
+            debt_s=self._recovery_s,
             cycle_s=self._cycle_s,
             sequence=self._sequence,
         )

@@ -7,7 +7,7 @@ import re
 import time
 
 from wirewatch_core import topics
-from wirewatch_device.durations import MINUTE_S
+from wirewatch_core.durations import MINUTE_S
 from wirewatch_device.errors import CommandRefusedError, ModemError, ModemTimeoutError
 from wirewatch_device.modems import transport
 from wirewatch_device.modems.at import numbers, printable

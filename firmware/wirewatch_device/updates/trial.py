@@ -2,9 +2,9 @@
 
 import gc
 
+from wirewatch_device.board_health import BoardHealth
 from wirewatch_device.clock import Clock
 from wirewatch_device.queue import ReadingQueue
-from wirewatch_device.vitals import Vitals
 
 _READINGS = 3
 _CONTACT_S = 420  # time for six attempts to connect
@@ -29,11 +29,16 @@ class Trial:
     """
 
     def __init__(
-        self, clock: Clock, queue: ReadingQueue, vitals: Vitals, period_s: int, working_parts: list[str]
+        self,
+        clock: Clock,
+        queue: ReadingQueue,
+        board_health: BoardHealth,
+        period_s: int,
+        working_parts: list[str],
     ) -> None:
         self._clock = clock
         self._queue = queue
-        self._vitals = vitals
+        self._board_health = board_health
         self._deadline_s = _deadline_s(period_s)
         self._working_parts = working_parts
         self._end_sequence = queue.next_sequence + _READINGS
@@ -55,7 +60,7 @@ class Trial:
         elif self._urgent_since_s is None:
             self._urgent_since_s = now_s
         elif now_s > self._urgent_since_s + _URGENT_PATIENCE_S:
-            return f"it could not send an urgent reading: {self._vitals.last_error or 'no answer'}"
+            return f"it could not send an urgent reading: {self._board_health.last_error or 'no answer'}"
         if self._queue.synced >= self._end_sequence:
             for part in self._working_parts:
                 if part.startswith("encoder") and (failure := self._failure_of(part)):
@@ -63,12 +68,12 @@ class Trial:
         return self._lack() if now_s > (self._deadline_s if self.can_update else _CONTACT_S) else None
 
     def _failure_of(self, part: str) -> "str | None":
-        status = self._vitals.parts().get(part, "ok")
+        status = self._board_health.parts().get(part, "ok")
         return None if status == "ok" else f"the {part} stopped working: {status}"
 
     def _lack(self) -> "str | None":
         if not self.can_update:
-            return f"it did not hear from the monitor: {self._vitals.last_error or 'no answer'}"
+            return f"it did not hear from the monitor: {self._board_health.last_error or 'no answer'}"
         if self._queue.oldest < self._end_sequence:
             return f"the monitor did not store {_READINGS} of its readings"
         for name in self._working_parts:

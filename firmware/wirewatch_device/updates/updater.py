@@ -3,12 +3,13 @@
 import sys
 
 from wirewatch_core import transfer
+from wirewatch_core.durations import HOUR_S, MINUTE_S, backoff_s
 from wirewatch_core.errors import FormatError
 from wirewatch_core.health import ACCEPTED, ON_TRIAL
 from wirewatch_core.settings import BoardSettings
 from wirewatch_device import storage
+from wirewatch_device.board_health import BoardHealth, describe
 from wirewatch_device.clock import Clock
-from wirewatch_device.durations import HOUR_S, MINUTE_S, backoff_s
 from wirewatch_device.errors import ModemError
 from wirewatch_device.link import Link
 from wirewatch_device.queue import ReadingQueue
@@ -16,7 +17,6 @@ from wirewatch_device.sampler import Sampler
 from wirewatch_device.updates import versions
 from wirewatch_device.updates.download import Download, WithdrawnError
 from wirewatch_device.updates.trial import Trial, longest_trial_s
-from wirewatch_device.vitals import Vitals, describe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _FIRST_RETRY_S = 4
 _LONGEST_RETRY_S = 10 * MINUTE_S
 _ASK_AGAIN_S = MINUTE_S
-_CALM_S = 10 * MINUTE_S  # no restart this soon after a sudden movement
+_STILL_S = 10 * MINUTE_S  # no restart this soon after a sudden movement
 _STEADY_S = 6 * HOUR_S  # a crash after this long does not count as one more in a row
 _CLOSING_READING_POLLS = 100
 _POLL_MS = 100
@@ -44,7 +44,7 @@ class Updater:
         clock: Clock,
         queue: ReadingQueue,
         sampler: Sampler,
-        vitals: Vitals,
+        board_health: BoardHealth,
         link: Link,
     ) -> None:
         self._boot = boot
@@ -52,7 +52,7 @@ class Updater:
         self._clock = clock
         self._queue = queue
         self._sampler = sampler
-        self._vitals = vitals
+        self._board_health = board_health
         self._link = link
         self._hardware = f"{boot.state['board']}/mpy{sys.implementation._mpy & 0xFF}"
         self._download: Download | None = None
@@ -62,7 +62,7 @@ class Updater:
         self._trial: Trial | None = None
         self.has_news = False  # for a health report
         if boot.state["stage"] == ON_TRIAL:
-            self._trial = Trial(clock, queue, vitals, settings.period_s, boot.state["working_parts"])
+            self._trial = Trial(clock, queue, board_health, settings.period_s, boot.state["working_parts"])
             self._retry_at_s = _ASK_AGAIN_S
             link.may_power_cycle = False  # the starts that are left belong to the last good version
             sampler.is_on_trial = True
@@ -121,6 +121,17 @@ class Updater:
         yield from self._close_down()
         self._boot.go_back(failure)
         self._boot.restart()
+
+    def note_contact(self) -> None:
+        self._boot.note_contact()
+
+    def should_swap_versions(self) -> bool:
+        return self._boot.is_swap_due and self._may_restart(modem_starts=1)
+
+    def swap_versions(self) -> "Task":
+        self._link.allowance.note_success()
+        yield from self._close_down()
+        self._boot.swap_versions()
 
     def work(self, fetch: "Fetch") -> "Waiting[bool]":
         """Take the next step, if there is one, and return whether there was."""
@@ -199,10 +210,10 @@ class Updater:
             raise FormatError("what arrived is not what was signed")
         return True
 
-    def _may_restart(self) -> bool:
+    def _may_restart(self, modem_starts: int = _STARTS_OF_A_TRIAL) -> bool:
         moved_at_s = self._sampler.moved_at_s
-        is_calm = moved_at_s is None or self._clock.uptime_s > moved_at_s + _CALM_S
-        return is_calm and self._link.allowance.allows_starts(_STARTS_OF_A_TRIAL)
+        is_still = moved_at_s is None or self._clock.uptime_s > moved_at_s + _STILL_S
+        return is_still and self._link.allowance.allows_starts(modem_starts)
 
     def _begin_trial(self, offer: transfer.UpdateOffer, files: dict) -> "Task":
         if not self._may_restart():
@@ -217,7 +228,7 @@ class Updater:
                 stage=ON_TRIAL,
                 failure=None,
                 trial_s=longest_trial_s(period_s),
-                working_parts=[name for name, status in self._vitals.parts().items() if status == "ok"],
+                working_parts=[name for name, status in self._board_health.parts().items() if status == "ok"],
             )
 
     def _close_down(self) -> "Task":

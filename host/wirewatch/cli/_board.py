@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wirewatch.board_settings import parse_choices
 from wirewatch.cli._data import Command
 from wirewatch.errors import InputError, SetupError
-from wirewatch.flash.settings import parse_choices
 from wirewatch_core.settings import INCREMENTAL, MODBUS, BoardSettings, StackSettings
 
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@
 
 import click
 
+from wirewatch.board_settings import Fields, checked
 from wirewatch.cli._board import Lengths, board_options, find_stack, lengths_by_channel, run_checks
 from wirewatch.errors import SetupError
-from wirewatch.flash.settings import Fields, checked
 
 
 @click.command()

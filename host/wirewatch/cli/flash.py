@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from wirewatch.board_settings import Fields
 from wirewatch.cli._board import Lengths, board_options, lengths_by_channel, run_checks
 from wirewatch.cli._data import user, with_depot
 from wirewatch.errors import SetupError
-from wirewatch.flash.settings import Fields
 
 if TYPE_CHECKING:
     from wirewatch.monitor.depot import Depot

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
+from wirewatch.board_settings import Fields, is_setting, parse_choices
 from wirewatch.errors import InputError
-from wirewatch.flash.settings import Fields, is_setting, parse_choices
 from wirewatch.sites import DEVICE_COLUMN
 from wirewatch.tables import Column, ColumnKind, read_table, write_table
 

@@ -9,8 +9,8 @@ from wirewatch_core.settings import INCREMENTAL, BoardSettings, StackSettings
 _CHECK_S = 600  # more than all the timeouts of any one check together
 _PREPARE = """
 boot.mount()
-from wirewatch_device.commissioning import Checks
-checks = Checks(boot.state["files"])
+from wirewatch_device.commissioning import CommissioningChecks
+checks = CommissioningChecks(boot.state["files"])
 """
 _PULL = "Within a minute, pull the rope{} 10 cm further out of the sensor and ease it back."
 _KEEP_POWERED = "Leave the board on its battery, and the rope alone: the count starts now."

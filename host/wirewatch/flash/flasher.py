@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
+from wirewatch.board_settings import Fields, checked
 from wirewatch.errors import WirewatchError
 from wirewatch.firmware_image import FirmwareImage
 from wirewatch.flash.board_list import FAILED, NOT_FLASHED, PASSED, FlashResults
 from wirewatch.flash.cable import Cable, connected, stock_boards
 from wirewatch.flash.commissioning import commission
 from wirewatch.flash.install import check_owner, install, new_settings, read_settings
-from wirewatch.flash.settings import Fields, checked
 from wirewatch.monitor.depot import Depot
 from wirewatch_core.settings import BoardSettings
 

@@ -5,12 +5,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wirewatch.board_settings import Fields, channels_keeping_zero, checked
 from wirewatch.errors import InputError, SetupError
-from wirewatch.firmware import board_files, enrolment_settings
+from wirewatch.firmware import board_files
 from wirewatch.firmware_image import FirmwareImage
 from wirewatch.flash.cable import Cable
+from wirewatch.flash.enrolment import enrolment_settings
 from wirewatch.flash.files import STAGING, list_files, replace_files
-from wirewatch.flash.settings import Fields, channels_keeping_zero, checked
 from wirewatch_core import formats, layout
 from wirewatch_core.health import ON_TRIAL
 from wirewatch_core.reading import CHANNELS

@@ -24,8 +24,8 @@ def run_checks(folder: Path) -> dict[str, int]:
     bitstream = cached_build().bitstream
     with Deployment(simulate(SCENARIO), folder) as deployment:
         checks = ChipChecks(deployment, folder, flash, bitstream)
-        stages = (checks.flash, checks.boot, checks.filter, checks.update, checks.roll_back)
-        for check in (*stages, checks.timings, checks.modbus):
+        one_stack = (checks.flash, checks.boot, checks.filter, checks.timings)
+        for check in (*one_stack, checks.add_stacks, checks.update, checks.roll_back):
             shown = check()
             click.echo(f"{time.process_time():4.0f} CPU-s  {shown}")
         return checks.figures

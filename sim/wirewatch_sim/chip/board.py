@@ -1,5 +1,6 @@
 """A board whose MCU is the emulated chip."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -22,7 +23,7 @@ _IDLE_SPEED_ON_CABLE = 10
 class ChipBoard:
     """A Simulation runs it. Set `is_cable_in_use` while a program uses `usb.path`.
 
-    Its encoder answers as either kind, whichever the firmware is set for.
+    `wires` are those of Modbus units 1 and up. The first also gives the air, and the incremental encoder.
     """
 
     def __init__(
@@ -30,11 +31,10 @@ class ChipBoard:
         folder: Path,
         flash: bytes,
         now_ms: int,
-        wire: Wire,
+        wires: Sequence[Wire],
         *,
         counts_per_mm: float = 4096 / 200,
     ) -> None:
-        self.wire = wire
         self.is_cable_in_use = False
         self.boots = [Boot(now_ms, now_ms)]
         self.mcu = Mcu(flash)
@@ -44,14 +44,15 @@ class ChipBoard:
         self._start_ms = now_ms
 
         def state_at(time_ms: int) -> list[float]:
-            return self.wire(time_ms / 1000).as_sensed(counts_per_mm)
+            first, *others = (wire(time_ms / 1000).as_sensed(counts_per_mm) for wire in wires)
+            return first + [length for other in others for length in other[2:]]
 
         conditions = asdict(MastConditions())
-        encoder = sensors.SimulatedEncoder(self, state_at, conditions)
+        encoders = [sensors.SimulatedEncoder(self, state_at, conditions, n + 1) for n in range(len(wires))]
         self.modem_wiring = wiring.ModemWiring(self.mcu, self.modem, lambda: self.now_ms)
         self.fpga_wiring = wiring.FpgaWiring(self.mcu, self.fpga)
-        self.quadrature_wiring = wiring.QuadratureWiring(self.mcu, encoder)
-        self.modbus_wiring = wiring.ModbusWiring(self.mcu, encoder)
+        self.quadrature_wiring = wiring.QuadratureWiring(self.mcu, encoders[0])
+        self.modbus_wiring = wiring.ModbusWiring(self.mcu, encoders)
         wiring.Sht30Wiring(self.mcu, sensors.SimulatedSht30(self, state_at, conditions))
         self.mcu.rp2040.adc.channel_values[pins.SUPPLY_SENSE - _FIRST_ADC_GPIO] = sensors.supply_level(
             conditions

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from rp2040py.device.bootrom import BOOTROM_B1
 from rp2040py.execute_batch import execute_batch
-from rp2040py.peripherals import clocks, ssi, watchdog
+from rp2040py.peripherals import clocks, ssi, timer, watchdog
 from rp2040py.rp2040 import RP2040
 from rp2040py.utils.logging import ConsoleLogger, LogLevel
 
@@ -17,6 +17,12 @@ NS_PER_MS = 1_000_000
 
 _CLOCK_SOURCE_MASK, _CLOCK_SOURCE_USB = 7 << 5, 2 << 5
 _USB_HZ = 48_000_000
+
+# MicroPython waits for a UART, or for microseconds, in a loop that reads the timer. No other code reads it
+# this often in a row.
+_POLL_INTERVAL_NS = 4000
+_POLLS_OF_A_WAIT = 12
+_LONGEST_SKIP_NS = 250_000
 
 # Typical of a W25Q32. Interrupts are off meanwhile.
 _FLASH_BUSY_MS = {ssi.CMD_PAGE_PROGRAM: 0.4, ssi.CMD_SECTOR_ERASE: 45, ssi.CMD_BLOCK_ERASE: 150}
@@ -40,10 +46,10 @@ class _RegisterTap:
 
 
 class Mcu:
-    """Time that the core spends waiting for an interrupt is skipped.
+    """Time that the core spends waiting for an interrupt, or in a loop on the timer, is skipped.
 
     `ending` is None while it runs, and then "reset" or "watchdog" until `restart`.
-    `longest_watchdog_gap_ms` leaves out a gap that ends in the watchdog's bite.
+    `longest_watchdog_gap_ms` leaves out a gap that ends in a reset by the watchdog.
     """
 
     def __init__(self, flash: bytes) -> None:
@@ -55,6 +61,8 @@ class Mcu:
         self.heap = HeapGauge(self.rp2040.sram)
         self.longest_watchdog_gap_ms = 0.0
         self._fed_ns: float | None = None
+        self._polls = 0
+        self._first_poll_ns = self._last_poll_ns = 0.0
         self._deadline = self.clock.create_alarm(lambda: setattr(self, "stopped", True))
 
         chip.simulator = self
@@ -66,6 +74,7 @@ class Mcu:
             chip.uart[number] = TimedUart(stock)
             self._replace(stock, chip.uart[number])
         self.tap(chip.clocks, self._follow_clocks)
+        self.tap(chip.timer, lambda _: None, self._skip_polling)
         self.tap(chip.watchdog, self._note_feed)
         chip.watchdog.on_watchdog_trigger = self._end
         self._apply_flash_command = chip.ssi._apply_command
@@ -113,6 +122,18 @@ class Mcu:
             is_from_usb = chip.clocks.peri_ctrl & _CLOCK_SOURCE_MASK == _CLOCK_SOURCE_USB
             chip.clk_peri = _USB_HZ if is_from_usb else chip.clk_sys
 
+    def _skip_polling(self, offset: int) -> None:
+        """No skip passes a peripheral's next event, or is longer than the wait has been so far."""
+        if offset != timer.TIMERAWL:
+            return
+        clock = self.clock
+        if clock.nanos - self._last_poll_ns > _POLL_INTERVAL_NS:
+            self._polls, self._first_poll_ns = 0, clock.nanos
+        self._polls += 1
+        if self._polls > _POLLS_OF_A_WAIT:
+            clock.tick(min(clock.nanos - self._first_poll_ns, _LONGEST_SKIP_NS, clock.nanos_to_next_alarm))
+        self._last_poll_ns = clock.nanos
+
     def _note_feed(self, offset: int) -> None:
         if offset == watchdog.LOAD:
             if self._fed_ns is not None:
@@ -121,8 +142,8 @@ class Mcu:
             self._fed_ns = self.clock.nanos
 
     def _end(self) -> None:
-        has_bitten = self.rp2040.watchdog.read_uint32(watchdog.REASON) == watchdog.TIMER
-        self.ending = "watchdog" if has_bitten else "reset"
+        has_expired = self.rp2040.watchdog.read_uint32(watchdog.REASON) == watchdog.TIMER
+        self.ending = "watchdog" if has_expired else "reset"
         self.stopped = True
 
     def _wait_for_flash(self) -> None:

@@ -146,13 +146,13 @@ class QuadratureWiring:
 
 
 class ModbusWiring:
-    """An RS-485 transceiver: the encoder hears only bytes that were driven to their end."""
+    """An RS-485 transceiver: the encoders hear only bytes that were driven to their end."""
 
-    def __init__(self, mcu: Mcu, encoder: SimulatedEncoder) -> None:
-        self.is_asked = False
+    def __init__(self, mcu: Mcu, encoders: list[SimulatedEncoder]) -> None:
+        self.request_count = 0
         self._uart = mcu.rp2040.uart[pins.RS485_UART]
         self._is_driven = False
-        self._encoder = encoder
+        self._encoders = encoders
         self._request = b""
         self._silence = mcu.clock.create_alarm(self._answer)
         self._uart.on_sent = self._hear
@@ -164,9 +164,10 @@ class ModbusWiring:
             self._silence.schedule(_MODBUS_SILENCE_CHARACTERS * self._uart.character_ns)
 
     def _answer(self) -> None:
-        request, self._request, self.is_asked = self._request, b"", True
+        request, self._request = self._request, b""
+        self.request_count += 1
         if not self._is_driven:
-            self._uart.receive(self._encoder.modbus_reply(request))
+            self._uart.receive(b"".join(encoder.modbus_reply(request) for encoder in self._encoders))
 
 
 class FpgaWiring:

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.host.flash.bench import verdicts
+from wirewatch.board_settings import parse_choices
 from wirewatch.errors import InputError
-from wirewatch.flash.settings import parse_choices
 from wirewatch.monitor.updates.settings_change import encode_change
 from wirewatch_sim.modems import A7670
 

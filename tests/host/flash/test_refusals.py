@@ -10,11 +10,11 @@ import pytest
 from click.testing import CliRunner
 
 from tests.host.flash.bench import digests_of
+from wirewatch.board_settings import parse_choices
 from wirewatch.cli import main
 from wirewatch.errors import InputError, SetupError
 from wirewatch.flash import cable
 from wirewatch.flash.install import read_bitstream
-from wirewatch.flash.settings import parse_choices
 from wirewatch.tools import find_tool
 from wirewatch_core import layout
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.host.flash.bench import present_code_digests
-from wirewatch.firmware import enrolment_settings
+from wirewatch.flash.enrolment import enrolment_settings
 from wirewatch.training import train
 from wirewatch_core import layout
 from wirewatch_core.units import ZERO_SET

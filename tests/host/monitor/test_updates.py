@@ -13,8 +13,9 @@ from tests.manual import shown_commands
 from wirewatch.backup import back_up, restore
 from wirewatch.cli import main
 from wirewatch.errors import InputError
-from wirewatch.firmware import INSTALLED_SOURCE, build_image, enrolment_settings
+from wirewatch.firmware import INSTALLED_SOURCE, build_image
 from wirewatch.firmware_image import FirmwareImage
+from wirewatch.flash.enrolment import enrolment_settings
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.mqtt.options import BrokerOptions
 from wirewatch.monitor.service import Monitor

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from wirewatch.board_settings import parse_changes
 from wirewatch.errors import InputError
-from wirewatch.flash.settings import parse_changes
 from wirewatch.monitor.mqtt.options import check_host
 
 _MAX_CA_BYTES = 4000  # with every other setting, within what a board accepts

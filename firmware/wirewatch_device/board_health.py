@@ -25,7 +25,7 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {printable(str(error).encode(), 100)}"
 
 
-class Vitals:
+class BoardHealth:
     def __init__(
         self,
         boot: "BootProgram",
