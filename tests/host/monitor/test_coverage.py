@@ -14,7 +14,9 @@ def some_readings(random, start_s, end_s):
     readings = calm(start_s, end_s)
     stored = packing.to_stored(readings[random.random(len(readings)) < 0.03])
     for name in ("filtered_mm", "expected_mm"):
-        stored[name] = np.where(random.random(len(stored)) < 0.3, np.nan, random.normal(900, 50, len(stored)))
+        stored[name] = np.where(
+            random.random(len(stored)) < 0.3, np.nan, random.integers(999, size=len(stored))
+        )
     stored["flags"] = packing.CLOCK_AHEAD * (random.random(len(stored)) < 0.1)
     return stored
 

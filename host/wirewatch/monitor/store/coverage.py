@@ -74,7 +74,7 @@ _ADD_DAYS = days.insert().from_select(
     .where(hours.c.site_id == sa.bindparam("site"), _is_wanted(hours))
     .group_by(hours.c.site_id, _DAY),
 )
-_SITE_IDS: sa.BindParameter[list[int]] = sa.bindparam("sites", type_=sa.Integer, expanding=True)
+_SITE_IDS: sa.BindParameter[int] = sa.bindparam("sites", type_=sa.Integer, expanding=True)
 
 
 def total_days(connection: sa.Connection, site_id: int, first_s: int, last_s: int) -> None:
@@ -87,7 +87,7 @@ def total_days(connection: sa.Connection, site_id: int, first_s: int, last_s: in
 def read_coverage(connection: sa.Connection, periods: Sequence[SitePeriod]) -> list[Coverage]:
     """One for each period. The connection must see the database as it stood at one instant."""
     entries = connection.execute(sa.select(journal.c.site_id, journal.c.readings).order_by(journal.c.id))
-    recent = _Readings.unpack(entries.tuples().all())
+    recent = _Readings.unpack(entries.all())
     journal_hours = recent.hours_by_site()
     parts_of_periods, sites_of_parts = [], defaultdict(set)
     for site_id, start_s, end_s in periods:
@@ -165,7 +165,7 @@ class _Readings(NamedTuple):
     expected_mm: np.ndarray
 
     @classmethod
-    def unpack(cls, entries: Sequence[tuple[int, bytes]]) -> "_Readings":
+    def unpack(cls, entries: Sequence[Sequence]) -> "_Readings":
         counts = [len(data) // packing.PACKED_BYTES for _, data in entries]
         site_ids = np.array([site_id for site_id, _ in entries], np.int64).repeat(counts)
         return cls(site_ids, *packing.unpack_curves(b"".join(data for _, data in entries)))
