@@ -4,6 +4,7 @@ The pages are timed with every site silent, with every site healthy, and with a 
 """
 
 import argparse
+import logging
 import ssl
 import tempfile
 import time
@@ -140,6 +141,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="not used: the readings are simulated")
     parser.add_argument("--sites", type=int, default=2000)
+    logging.disable(logging.WARNING)  # a line for each of thousands of alarms
     clock = [int(time.time())]
     with (
         tempfile.TemporaryDirectory() as folder,

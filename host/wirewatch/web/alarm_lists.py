@@ -28,15 +28,21 @@ def by_priority(alarms: Iterable[AlarmRecord], now_s: float) -> list[AlarmRecord
             alarm.kind == "offline",
             not is_waiting(alarm, now_s),
             -alarm.raised_s,
+            -alarm.id,
         ),
     )
 
 
 def one_row_an_event(
-    alarms: list[AlarmRecord], sites: Mapping[int, Site]
+    found: list[AlarmRecord], unfiltered: list[AlarmRecord], sites: Mapping[int, Site]
 ) -> tuple[list[AlarmRecord], dict[int, list[AlarmRecord]]]:
-    """Let the first of each routine event stand for the rest. Also return the members, by that one's id."""
-    places = {alarm.id: place for place, alarm in enumerate(alarms)}
-    events = group_events([alarm for alarm in alarms if not alarm.urgent], sites)
-    members = {min((alarm.id for alarm in event), key=places.__getitem__): event for event in events}
-    return [alarm for alarm in alarms if alarm.urgent or alarm.id in members], members
+    """Keep only the first alarm of each routine event. Also return the event's members, by that alarm's id.
+
+    The members include alarms that a search hides, because the row's buttons act on those too.
+    """
+    places = {alarm.id: place for place, alarm in enumerate(found)}
+    members = {}
+    for event in group_events([alarm for alarm in unfiltered if not alarm.urgent], sites):
+        if shown_ids := [alarm.id for alarm in event if alarm.id in places]:
+            members[min(shown_ids, key=places.__getitem__)] = event
+    return [alarm for alarm in found if alarm.urgent or alarm.id in members], members

@@ -102,13 +102,16 @@ def matching_alarms(
     return search.best_first(alarms, describe)
 
 
+def is_urgent(view: SiteView) -> bool:
+    return any(alarm.urgent and alarm.cleared_s is None for alarm in view.alarms)
+
+
 def severity(view: SiteView) -> tuple[bool, int, int, str]:
     """A key that sorts the worst site first: by urgency, by state, then by how much of its band it uses."""
-    urgent = any(alarm.urgent and alarm.cleared_s is None for alarm in view.alarms)
     status = view.status
     bands = abs(status.deviation_mm or 0) / status.band_mm if status and status.band_mm else 0
     # In half bands, so that noise does not shuffle healthy rows at every refresh.
-    return not urgent, _STATE_RANKS[view.state], -int(2 * bands), view.record.site.device
+    return not is_urgent(view), _STATE_RANKS[view.state], -int(2 * bands), view.record.site.device
 
 
 def strips(worst_first: list[SiteView], unfiltered: list[SiteView]) -> list[LineStrip]:

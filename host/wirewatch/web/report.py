@@ -37,6 +37,7 @@ class SiteMonth:
     readings: int
     hours_with_readings: int
     hours_in_service: int
+    hours_watched: int  # the same, without history from before the site was added
     deviation_mm: float | None  # mean of filtered minus expected, over the month's last week
     least_travel_mm: float | None
     travel_left_mm: float | None  # the least in the last week, leaving out the time before a repair
@@ -102,8 +103,8 @@ class MonthlyReport:
     alarms: list[AlarmRecord]
 
     def responses(self) -> list[ResponseTimes]:
-        """For all faults, the urgent alarms, and each kind. Alarms during work need no answer."""
-        alarms = [alarm for alarm in self.alarms if not alarm.during_work]
+        """For all faults, the urgent alarms, and each kind. Work and imported history need no answer."""
+        alarms = [alarm for alarm in self.alarms if not (alarm.during_work or alarm.imported)]
         groups = {
             "All faults": [alarm for alarm in alarms if alarm.kind != "offline"],
             "Urgent": [alarm for alarm in alarms if alarm.urgent],
@@ -113,10 +114,14 @@ class MonthlyReport:
         return [_response(name, group) for name, group in groups.items()]
 
     def verdicts(self) -> list[Verdicts]:
-        """For all alarms, then for each kind that was raised."""
-        device_years = sum(month.hours_in_service for month in self.sites) / _YEAR_H
-        counts: dict[str, Counter[str]] = {"all": Counter(alarm.verdict for alarm in self.alarms)}
-        for alarm in sorted(self.alarms, key=lambda alarm: alarm.kind):
+        """For all alarms, then for each kind. History from before a site was added is left out."""
+        device_years = sum(month.hours_watched for month in self.sites) / _YEAR_H
+        added_s = {month.record.id: month.record.added_s for month in self.sites}
+        alarms = [
+            each for each in self.alarms if not each.imported or each.raised_s >= added_s.get(each.site_id, 0)
+        ]
+        counts: dict[str, Counter[str]] = {"all": Counter(alarm.verdict for alarm in alarms)}
+        for alarm in sorted(alarms, key=lambda alarm: alarm.kind):
             counts.setdefault(alarm.kind, Counter())[alarm.verdict] += 1
         return [
             Verdicts(kind, count.total(), count["real"], count["false"], count["unknown"], device_years)
@@ -275,11 +280,15 @@ def _site_months(depot: Depot, alarms: list[AlarmRecord], start_s: int, end_s: i
             record = (
                 present if then is versions[-1] else replace(present, site=then.site, retired=then.retired)
             )
+            hours_watched = hours
+            if max(start_s, since_s) < present.added_s:
+                hours_watched = _hours_in_service(versions, Coverage(), present.added_s, end_s)
             yield SiteMonth(
                 record,
                 coverage.readings,
                 coverage.hours_with_readings,
                 hours,
+                hours_watched,
                 coverages[record.id, week_s, end_s].deviation_mm,
                 _least_travel_mm(record, coverage),
                 _least_travel_mm(record, coverages[record.id, repairs_s.get(record.id, week_s), end_s]),

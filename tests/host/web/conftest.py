@@ -54,7 +54,7 @@ class Rig:
         self.clock[0] += seconds
         sites = [record.site for record in self.depot.sites.all() if record.site.device not in silent]
         self.monitor.preload(
-            {site.device: _readings(site, time_s, random, site.device in broken) for site in sites}
+            {site.device: make_readings(site, time_s, random, site.device in broken) for site in sites}
         )
         self.monitor.catch_up()
 
@@ -73,7 +73,7 @@ class Rig:
         return client
 
 
-def _readings(site, time_s, random, broken):
+def make_readings(site, time_s, random, broken):
     readings = blank_readings(len(time_s))
     air_c = 10 + 6 * np.sin(2 * np.pi * time_s / DAY_S)
     readings["time_s"] = time_s

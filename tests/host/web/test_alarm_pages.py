@@ -30,7 +30,7 @@ def test_an_event_is_one_row_that_opens_and_has_one_answer(rig, page):
     for device in ("n1", "n2", "n3"):
         become(rig, rig.alarm(device), kind="ice")
     rows = page.locator(".alarm-list tbody tr")
-    for path in ("/", "/alarms"):
+    for path in ("/?search=n2", "/alarms?search=n2", "/", "/alarms"):  # a search hides no member
         page.goto(path)
         expect(rows).to_have_count(1)
         expect(rows).to_contain_text("North · km 10.000 to 13.000")
@@ -79,6 +79,22 @@ def test_an_urgent_alarm_shows_on_every_page_and_sounds_until_acknowledged(rig, 
     assert page.evaluate("tones") == tones
     submit(page, "Close", cause="Broken strands", verdict="real")
     expect(page.locator(".urgent-banner")).to_have_count(0)
+
+
+def test_an_urgent_alarm_stands_out_on_a_strip_in_the_sites_and_on_an_error_page(rig, page):
+    rig.run(1800, silent=["n1"], broken=["n2"])
+    become(rig, rig.alarm("n1"), kind="ice")
+    page.goto("/")
+    expect(page.locator(".mark.alarm")).to_have_class(["mark alarm", "mark alarm urgent"])
+    page.goto("/sites")
+    expect(page.locator("td .state.alarm")).to_have_text(["Break", "Ice"])
+    expect(page.locator("tr.urgent .name")).to_have_text("n2")
+    for path, status in (("/nowhere", 404), ("/static/none.js", 404), ("/sites/99", 404), ("/?state=x", 422)):
+        assert page.goto(path).status == status
+        expect(page.locator(".urgent-banner")).to_contain_text("Wire down at n2")
+        expect(page.get_by_role("link", name="Overview", exact=True)).to_be_visible()
+    with rig.client() as stranger:
+        assert "n2" not in stranger.get("/nowhere").text
 
 
 def test_rows_and_dialogs_tell_two_stacks_of_a_mast_apart(rig, page):

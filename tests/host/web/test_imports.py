@@ -97,6 +97,8 @@ def test_the_sites_page_takes_history(rig, page, api):
     stored = rig.depot.history.readings(rig.site_id("n1"), 0, time_s[-1] + 1)
     assert stored["displacement_mm"] == pytest.approx(site.length_mm(air_c), abs=1.01)
     assert not list(rig.depot.data_dir.glob("upload-*"))
+    page.goto("/report")  # nobody judged alarms in the imported days, so they are no part of a pilot
+    expect(page.locator("#verdicts h2")).to_contain_text("in 0.002 device-years")
 
 
 def test_a_depot_can_see_heights(rig, page):

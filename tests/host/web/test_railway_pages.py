@@ -115,7 +115,7 @@ def test_an_alarm_shows_its_comparison_and_a_site_what_it_can_detect(trained, pa
     nearest = page.request.get(f"/api/v1/sites/{trained.site_id('n2')}/comparison").json()["stacks"]
     assert [stack["device"] for stack in nearest] == ["n2", "n1", "n3"]
     page.goto("/devices/s1")
-    expect(page.locator("#detectable")).to_contain_text("None is found while the device is silent")
+    expect(page.locator("#detectable")).to_contain_text("Nothing is detected while the site is silent")
 
 
 def test_work_is_extended_and_later_marked_as_a_retensioning(trained, page, monkeypatch):

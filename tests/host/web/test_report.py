@@ -117,6 +117,7 @@ def test_the_work_list_leaves_out_a_repaired_site_and_shows_an_unheard_one(rig, 
     page.goto("/report")
     jobs = page.locator(".card", has_text="Work list").locator("tbody tr")
     expect(jobs).to_contain_text(["mm of travel left"])
+    expect(jobs.locator(".wide")).to_have_text(["–", "–", "100.0%"])
     rig.run(HOUR_S)
     for alarm in rig.depot.alarms.find(open_only=True):
         rig.depot.alarms.close(alarm.id, "Repaired", by="tests")
@@ -164,3 +165,14 @@ def test_downloads_are_named_and_suit_excel(rig, page):
     assert name.startswith("Åby 1_2026-03-")
     assert "_to_2026-03-30_15" in name
     assert readings["device"].unique().to_list() == ["Åby 1"]
+
+
+def test_a_long_table_is_cut_on_the_page_and_whole_for_printing(rig, page):
+    unheard = {f"w{number}": replace(SITES["n1"], device=f"w{number}") for number in range(101)}
+    rig.depot.sites.import_(unheard, by="tests")
+    page.goto("/report")
+    jobs = page.locator(".card", has_text="most pressing first").locator("tbody tr")
+    expect(jobs).to_have_count(100)
+    page.get_by_role("link", name="Open all to print").click()
+    expect(jobs).to_have_count(101)
+    expect(page.get_by_role("button", name="Print")).to_be_visible()

@@ -30,11 +30,12 @@ def alarm_list(
     def matching(alarms: list[AlarmRecord]) -> list[AlarmRecord]:
         return fleet.matching_alarms(alarms, SiteSearch(search), sites, former_names)
 
-    unclosed = matching(alarm_lists.by_priority(depot.alarms.find(open_only=True), now_s))
-    shelved = [alarm for alarm in unclosed if alarm_lists.is_shelved(alarm, now_s)]
-    listed = [alarm for alarm in unclosed if not alarm_lists.is_shelved(alarm, now_s)]
-    rows, members = alarm_lists.one_row_an_event(listed, sites)
-    shelved_rows, shelved_members = alarm_lists.one_row_an_event(shelved, sites)
+    open_alarms = alarm_lists.by_priority(depot.alarms.find(open_only=True), now_s)
+    shelved = [alarm for alarm in open_alarms if alarm_lists.is_shelved(alarm, now_s)]
+    unshelved = [alarm for alarm in open_alarms if not alarm_lists.is_shelved(alarm, now_s)]
+    listed = matching(unshelved)
+    rows, members = alarm_lists.one_row_an_event(listed, unshelved, sites)
+    shelved_rows, shelved_members = alarm_lists.one_row_an_event(matching(shelved), shelved, sites)
     if show != "all":
         shown = Page.of_all(rows if show == "open" else shelved_rows, page)
     elif search:

@@ -51,8 +51,8 @@ class Page:
         return cls(number, rows[:ROWS_PER_PAGE], len(rows) > ROWS_PER_PAGE)
 
     @classmethod
-    def of_all(cls, rows: Sequence[Any], number: int) -> "Page":
-        return cls.of_window(rows[cls.window(number)["offset"] :], number)
+    def of_all(cls, rows: Sequence[Any], number: int, size: int = ROWS_PER_PAGE) -> "Page":
+        return cls(number, rows[(number - 1) * size : number * size], len(rows) > number * size)
 
 
 def pulse(request: Request) -> dict[str, Any]:

@@ -18,6 +18,7 @@ router = APIRouter()
 
 _DELIVERY_ORDER = (*FAILED, "sent", "waiting", *TAKEN, "superseded")
 _SHIPMENTS_PER_PAGE = 10
+_LIMITS_PER_PAGE = 10
 
 
 @router.get("/models")
@@ -56,7 +57,13 @@ def shipment(request: Request, depot: DepotOfApp, shipment_id: int, page: PageNu
 
 
 @router.get("/outlook")
-def outlook_page(request: Request, monitor: MonitorOfApp, search: str = "", page: PageNumber = 1) -> Response:
+def outlook_page(
+    request: Request,
+    monitor: MonitorOfApp,
+    search: str = "",
+    page: PageNumber = 1,
+    limits_page: PageNumber = 1,
+) -> Response:
     """One unreadable file does not hide the other."""
     depot, zone = monitor.depot, request.app.state.zone
     limits = partial(outlook.limits, views=monitor.overview(), zone=zone)
@@ -66,7 +73,7 @@ def outlook_page(request: Request, monitor: MonitorOfApp, search: str = "", page
             tables[name] = read(depot.data_dir)
         except InputError as error:
             errors[name] = str(error)
-    weather, life = tables.get("weather"), tables.get("life")
+    weather, life, at_limit = map(tables.get, ("weather", "life", "limits"))
     today = outlook.today(depot.now_s(), zone)
     ranked = list(enumerate((outlook.as_of(row, today, zone) for row in life.rows) if life else [], 1))
     return render(
@@ -77,7 +84,8 @@ def outlook_page(request: Request, monitor: MonitorOfApp, search: str = "", page
         weather=weather,
         today=today,
         days=outlook.days_to_show(weather.rows, today) if weather else [],
-        limits=tables.get("limits"),
+        limits=at_limit,
+        limits_page=Page.of_all(at_limit.rows if at_limit else [], limits_page, _LIMITS_PER_PAGE),
         life=life,
         page=Page.of_all(
             SiteSearch(search).best_first(ranked, lambda pair: (None, [pair[1]["asset"]])), page

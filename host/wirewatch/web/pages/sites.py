@@ -25,6 +25,7 @@ Order = Literal["state", "device", "place", "deviation", "creep", "travel", "lim
 _WEAK_SIGNAL_DBM = -100
 
 environment.filters.update(travel_share=travel_share, wire_of=wire_of)
+environment.tests.update(urgent=fleet.is_urgent)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Filters:
     state: State | None = None
 
 
-def _forecast(view: SiteView, name: str, unknown: float) -> float:
+def _status_value(view: SiteView, name: str, unknown: float) -> float:
     value = getattr(view.status, name, None)
     return unknown if value is None else value
 
@@ -44,11 +45,11 @@ _ORDERS: dict[Order, Callable[[SiteView], Any]] = {
     "state": fleet.severity,
     "device": lambda view: view.record.site.device,
     "place": lambda view: (view.record.site.line or "", view.record.site.km or 0),
-    "deviation": lambda view: -abs(_forecast(view, "deviation_mm", 0)),
-    "creep": lambda view: -abs(_forecast(view, "creep_mm_per_month", 0)),
-    "travel": lambda view: _forecast(view, "travel_left_mm", math.inf),
-    "limit": lambda view: _forecast(view, "days_to_travel_limit", math.inf),
-    "heard": lambda view: view.record.heard_s or 0,
+    "deviation": lambda view: -abs(_status_value(view, "deviation_mm", 0)),
+    "creep": lambda view: -abs(_status_value(view, "creep_mm_per_month", 0)),
+    "travel": lambda view: _status_value(view, "travel_left_mm", math.inf),
+    "limit": lambda view: _status_value(view, "days_to_travel_limit", math.inf),
+    "heard": lambda view: view.latest.time_s if view.latest else 0,
 }
 
 
@@ -62,9 +63,11 @@ def overview(request: Request, monitor: MonitorOfApp, filters: Annotated[Filters
     views = [each.view for each in matches if each.view]
     if search:
         views.sort(key=fleet.severity)
-    alarms = (alarm for view in views for alarm in view.alarms if not alarm_lists.is_shelved(alarm, now_s))
-    sites = {view.record.id: view.record.site for view in views if view.alarms}
-    rows, event_members = alarm_lists.one_row_an_event(alarm_lists.by_priority(alarms, now_s), sites)
+    alarms = [each for view in everything for each in view.alarms if not alarm_lists.is_shelved(each, now_s)]
+    sites = {view.record.id: view.record.site for view in everything if view.alarms}
+    shown_ids = {view.record.id for view in views}
+    shown = alarm_lists.by_priority((alarm for alarm in alarms if alarm.site_id in shown_ids), now_s)
+    rows, event_members = alarm_lists.one_row_an_event(shown, alarms, sites)
     return render(
         request,
         "overview.html",
@@ -134,6 +137,9 @@ def site_page(request: Request, monitor: MonitorOfApp, site_id: int) -> Response
         events=depot.audit.find(site_id=site_id, limit=10),
         markable_work=depot.work.markable(site_id),
         former_names=depot.sites.former_names().get(record.board.name, []),
+        same_board=[
+            each.site.device for each in depot.sites.on_board(record.board.name) if each.id != site_id
+        ],
         summary=model and model.summary,
         health_facts=_health_facts(record.health or {}),
     )
