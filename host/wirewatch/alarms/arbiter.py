@@ -74,7 +74,7 @@ class Arbiter:
         if standing.alarms and not MEANINGS[name].is_sudden:
             self.add_evidence(standing.alarms[-1], evidence)
         elif not self._place(name, evidence.time_s) and MEANINGS[name].is_sudden:
-            for number in self._explaining(MEANINGS[name].kind):
+            for number in self._explaining(MEANINGS[name].kind, evidence.onset_s or evidence.time_s):
                 self.add_evidence(number, evidence)
 
     def _end(self, finding: Finding) -> None:
@@ -143,18 +143,20 @@ class Arbiter:
         standing.alarms.append(alarm.number)
         return True
 
-    def _explainers(self, kind: Kind) -> list[_Standing]:
+    def _explainers(self, kind: Kind, onset_s: float) -> list[_Standing]:
         return [
             standing
             for name, standing in self.findings.items()
-            if MEANINGS[name].overrides_others and kind in KINDS[MEANINGS[name].kind].overrides
+            if MEANINGS[name].overrides_others
+            and kind in KINDS[MEANINGS[name].kind].overrides
+            and (MEANINGS[name].explains_later or onset_s <= standing.evidence.time_s)
         ]
 
-    def _explaining(self, kind: Kind) -> set[int]:
-        return {number for standing in self._explainers(kind) for number in standing.alarms}
+    def _explaining(self, kind: Kind, onset_s: float) -> set[int]:
+        return {number for standing in self._explainers(kind, onset_s) for number in standing.alarms}
 
     def _is_explained(self, kind: Kind, onset_s: float) -> bool:
-        return bool(self._explainers(kind)) or any(
+        return bool(self._explainers(kind, onset_s)) or any(
             kind in KINDS[other].overrides and onset_s <= ended_s + ONSET_ERROR_S
             for other, ended_s in self.ended_s.items()
         )

@@ -139,12 +139,12 @@ class Engine:
                 continue
             filtered_mm, curve_mm, locks = stack.feed(fresh, heard_s)
             fed[stack] = (is_fresh, fresh["time_s"], filtered_mm, curve_mm)
-            unproven += [(stack, finding) for finding in locks]
+            unproven += [(stack, lock) for lock in locks]
             newest_s = max(newest_s, stack.state.silence.times_s[-1])
             line.note_delivery(stack)
-        for stack, finding in unproven:
-            if finding.evidence and not line.is_explained(stack, finding.evidence):
-                stack.found.append(finding)
+        for stack, lock in unproven:
+            if not line.is_explained(stack, lock):
+                stack.found.append(lock.finding)
 
         # A clock that runs ahead must not end the wait for a neighbour.
         judged = line.judge(newest_s if heard_s is None else min(heard_s, newest_s), changes)

@@ -43,7 +43,7 @@ SENTENCES = {
     "near_top": "The weights are {size} mm from their top position, and within {limit} mm since {onset}.",
     "at_limit": "At {time} the weights were at the end of their travel, so the wire's tension is wrong.",
     "no_temperature": "The temperature has been missing, impossible or frozen since {onset}. "
-    "Only a wire that is down can be seen.",
+    "The neighbours' temperature is used if there is one. Otherwise only sudden faults can be seen.",
     "no_length": "The encoder has given no possible length since {onset}. Its rope may have come off.",
     "dead_encoder": "The encoder has given exactly the same length since {onset}.",
     "reversed": "Since {onset} the length has changed the wrong way, as if the encoder counts backwards.",

@@ -16,6 +16,7 @@ class FindingType:
     is_sudden: bool = False  # each one is a fault of its own, even while an earlier one stands
     is_reported: bool = True
     overrides_others: bool = True
+    explains_later: bool = True  # findings that begin after it has been found
 
     @property
     def is_urgent(self) -> bool:
@@ -36,7 +37,7 @@ MEANINGS = {
     "near_ground": FindingType("travel"),
     "near_top": FindingType("travel"),
     "at_limit": FindingType("travel", urgent=True),
-    "no_temperature": FindingType("sensor"),
+    "no_temperature": FindingType("sensor", explains_later=False),
     "no_length": FindingType("sensor"),
     "dead_encoder": FindingType("sensor"),
     "reversed": FindingType("sensor"),

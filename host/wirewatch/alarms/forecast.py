@@ -15,6 +15,7 @@ LEAST_CHANGE_MM = 5.0
 WEATHER_DAYS = 7  # a spell of weather lasts about this long, so it counts as one observation
 SIGMAS = 3
 LEAST_CREEP_MM_PER_MONTH = 1.0  # slower than this is noise
+SUNNY_DAY_K = 5.0  # sun warms an open wire by no more than this on nine hot days in ten
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,9 @@ def usual_level(level: Any) -> Baseline | None:
 
 
 def forecast_travel(
-    level: Any, site: Site | None, length_mm: float | None, creep_mm_per_month: float
+    level: Any, openness: float, site: Site | None, length_mm: float | None, creep_mm_per_month: float
 ) -> Travel:
-    """Days count from the last day's lowest position. Temperatures allow for the last day's sun."""
+    """Days count from the last day's lowest position. The ground is reached on a sunny day."""
     if site is None or length_mm is None:
         return Travel()
     ground_mm, slope = site.max_length_mm, float(level["slope_mm_per_k"])
@@ -100,4 +101,6 @@ def forecast_travel(
     if creep_mm_per_month >= LEAST_CREEP_MM_PER_MONTH:
         clearance_mm = max(0.0, ground_mm - float((hours[:, LENGTH] / hours[:, COUNT]).max()))
         days = clearance_mm / creep_mm_per_month * MONTH_S / DAY_S
-    return Travel(left_mm, days, air_temperature_c(ground_mm, excess_mm.max()), topping_c)
+    # The last day may have been dull.
+    sunny_mm = max(excess_mm.max(), excess_mm.min() + openness * SUNNY_DAY_K * slope)
+    return Travel(left_mm, days, air_temperature_c(ground_mm, sunny_mm), topping_c)

@@ -4,6 +4,7 @@ from typing import Any
 
 from wirewatch.alarms.detectors import binding, creep, ice, jam, sensors, sudden, travel
 from wirewatch.alarms.expectation import stack as expectation
+from wirewatch.alarms.expectation.temperature import UNKNOWN
 from wirewatch.alarms.findings import FINDINGS, NAMES, end
 from wirewatch.compiled import compiled, jitable, record
 
@@ -38,10 +39,11 @@ def _detect(own: Any, slot: Any, detection: Any) -> None:
     if not own.is_comparable or detection.is_paper:
         return
     sudden.detect(own, detection.sudden, findings)
-    creep.detect(own, detection.creep, findings)
-    jam.detect(own, detection.jam, findings)
-    binding.detect(own, findings)
-    ice.detect(own, slot, detection.ice, findings)
+    if own.temperature.source != UNKNOWN:
+        creep.detect(own, detection.creep, findings)
+        jam.detect(own, detection.jam, findings)
+        binding.detect(own, findings)
+        ice.detect(own, slot, detection.ice, findings)
 
     is_stuck = is_displaced = False
     for which in _STUCK:

@@ -10,6 +10,7 @@ from wirewatch.alarms.findings import MEANINGS, NAMES, Finding
 from wirewatch.alarms.judging import MEASURED_BASELINE, NEW_BASELINE, OUTCOME, judge
 from wirewatch.alarms.kinds import KINDS
 from wirewatch.alarms.neighbours import NEAREST_COUNT, OTHERS_COUNT, Neighbours, choose_neighbours
+from wirewatch.alarms.reading_checks import UnprovenLock
 from wirewatch.alarms.slots import SLOT_S
 from wirewatch.alarms.stack import Stack
 from wirewatch.baselines import Baseline
@@ -18,6 +19,7 @@ from wirewatch.durations import MINUTE_S
 PATIENCE_S = 15 * MINUTE_S  # three of a device's uploads
 SAME_TIME_S = 5 * MINUTE_S
 SHARED_SHARE = 0.3  # less than this may be an ordinary train, passing as the wire parts
+SHEDDING_S, SHED_MM, FEWEST_SHEDDING = 90 * MINUTE_S, 45.0, 2
 _NEW_BASELINE = "new baseline"
 
 
@@ -43,21 +45,26 @@ class Line:
             if stack.waiting:
                 self._until = min(self._until, int(stack.waiting[0]["number"][0]) - 1)
 
-    def is_explained(self, stack: Stack, lock: Evidence) -> bool:
+    def is_explained(self, stack: Stack, lock: UnprovenLock) -> bool:
         """Whether a ratchet's drop came with what a break cannot cause, so that it must prove itself.
 
         A slipping anchor lifts the other end of the wire. A train's heat moves the whole tension length.
+        Ice that has begun to fall off drops the stacks of other tension lengths.
         """
-        size_mm, other_end = lock.size_mm or 0.0, self._arranged()[stack.key].other_end
+        neighbours, size_mm, onset_s = self._arranged()[stack.key], lock.size_mm, lock.onset_s
 
-        def jump_mm(other: Stack, sign: int) -> float:
+        def jump_mm(other: Stack, sign: int, before_s: float = SAME_TIME_S) -> float:
             jumps = other.state.jumps
             return max(
-                [0.0, *(sign * mm for at_s, mm in jumps if abs(at_s - (lock.onset_s or 0)) <= SAME_TIME_S)]
+                [0.0, *(sign * mm for at_s, mm in jumps if -SAME_TIME_S <= onset_s - at_s <= before_s)]
             )
 
-        if other_end and jump_mm(self.stacks[other_end], -1) > OPPOSED_SHARE * size_mm:
+        if neighbours.other_end and jump_mm(self.stacks[neighbours.other_end], -1) > OPPOSED_SHARE * size_mm:
             return True
+        if lock.was_iced:
+            shed = [key for key in neighbours.others if jump_mm(self.stacks[key], 1, SHEDDING_S) > SHED_MM]
+            if len(shed) >= FEWEST_SHEDDING:
+                return True
         mates = self._mates(stack)
         shared_mm = min(jump_mm(mate, 1) for mate in mates) if len(mates) == NEAREST_COUNT else 0.0
         return shared_mm > SHARED_SHARE * size_mm

@@ -17,6 +17,8 @@ STILL_SHARE = 0.07  # of the drop
 MM_PER_VIBRATION_MM = 3.0  # how far wind and trains pull the sensor's rope aside
 PROOF_MM = 100.0  # of thermal movement that the weights have not made
 STIFF_PROOF_MM = 250.0  # for weights that were held up before, perhaps by a stiff pulley
+PROOF_S = 2 * HOUR_S  # a cloud can cancel that much warming for a shorter time
+BLIND_PROOF_S = 12 * HOUR_S  # of stillness, where the thermometer has failed
 KEPT_SHARE = 0.7  # of its first size
 MOVED_MM = 40.0
 JUMP_MM = 25.0
@@ -30,12 +32,13 @@ LIFTED_S = 3 * MINUTE_S
 EARLY_S = 4 * HOUR_S  # sooner than any repair
 
 NO_RATCHET, MAY_HAVE_RATCHET, HAS_RATCHET = range(3)
-CAUGHT, PROVEN, REPAIRED, RELEASED, JUMPED = range(4, 9)
+CAUGHT, CAUGHT_UNDER_ICE, PROVEN, REPAIRED, RELEASED, JUMPED = range(4, 10)
 
 RATCHET = record(
-    "fitted tick_s last_s sparse_s last_mm earlier_mm held_up_mm earlier_held_up_mm vibration_mm"
+    "fitted has_temperature tick_s last_s sparse_s vibration_mm"
+    " last_mm earlier_mm held_up_mm earlier_held_up_mm"
     # The last drop, while the weights stay still after it
-    " dropped_s from_mm peak_mm still_s still_mm last_still_s thermal_mm sure_mm proof_mm"
+    " dropped_s from_mm peak_mm still_s still_mm last_still_s thermal_mm sure_mm proof_mm was_iced"
     " locked_s locked_mm moved_s has_jumped is_certain"
     " resting_s resting_mm resting_thermal_mm unmade_mm iced_mm iced_s"
     " before_mm long_before_mm load_mm load_s"
@@ -64,10 +67,12 @@ def _follow_drop(
     if size_mm < LEAST_DROP_MM or time_s - state.last_still_s > SETTLING_S:
         state.dropped_s = 0
     elif is_still and not is_fading and time_s - state.still_s >= CONFIRM_S:
-        is_proven = abs(thermal_mm - state.thermal_mm) > state.proof_mm
+        is_due = abs(thermal_mm - state.thermal_mm) > state.proof_mm
+        is_proven = age_s > (PROOF_S if is_due else np.inf if state.has_temperature else BLIND_PROOF_S)
         is_sure = size_mm >= max(state.sure_mm, KEPT_SHARE * (state.peak_mm - state.from_mm))
-        if is_proven or (is_sure and is_settling):
-            events.append((PROVEN if is_proven else CAUGHT, time_s, state.dropped_s, size_mm, length_mm))
+        if is_proven or (is_sure and is_settling) or (is_due and state.locked_s != state.dropped_s):
+            what = PROVEN if is_proven else CAUGHT_UNDER_ICE if state.was_iced else CAUGHT
+            events.append((what, time_s, state.dropped_s, size_mm, length_mm))
             state.is_certain = is_proven or state.locked_s > 0
             state.locked_s, state.locked_mm, state.moved_s = state.dropped_s, state.still_mm, 0
         if is_proven:
@@ -157,6 +162,7 @@ def watch_ratchet(
         is_quick = state.fitted == HAS_RATCHET and time_s - state.sparse_s > QUICK_S
         state.sure_mm = SURE_DROP_MM + returned_mm if is_quick else np.inf
         state.proof_mm = STIFF_PROOF_MM if returned_mm else PROOF_MM
+        state.was_iced = state.iced_mm > max(LEAST_DROP_MM, drop_mm / 2)
         state.dropped_s, state.from_mm, state.thermal_mm = previous_s, from_mm, thermal_mm
         state.still_s, state.still_mm, state.peak_mm = time_s, length_mm, length_mm
     if state.dropped_s:

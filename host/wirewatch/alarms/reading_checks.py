@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import isfinite
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,9 +28,19 @@ _FOUND = {
     safeguard.FELL: "fall",
     safeguard.LANDED: "ground",
     ratchet.CAUGHT: "caught",
+    ratchet.CAUGHT_UNDER_ICE: "caught",
     ratchet.PROVEN: "caught",
 }
 _NO_READINGS, _NO_TRACE, _NO_CONDITIONS = blank_readings(0), np.zeros(0, TRACE), np.zeros(0, "i1")
+
+
+class UnprovenLock(NamedTuple):
+    """A ratchet's drop that the movements of other stacks may explain."""
+
+    finding: Finding
+    onset_s: float
+    size_mm: float
+    was_iced: bool
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,7 @@ class CheckedReadings:
     trace: np.ndarray
     slots: np.ndarray
     findings: list[Finding]
-    unproven: list[Finding]  # ratchet locks that the rest of the tension length may explain
+    unproven: list[UnprovenLock]
     jumps: list[tuple[float, float]]  # the onset and size of each sudden movement
 
 
@@ -156,9 +167,13 @@ class ReadingChecks:
             checked.jumps.append((onset_s, size_mm))
         elif what in _FOUND:
             finding = Finding.standing(_FOUND[what], time_s, onset_s, size_mm, length_mm=length_mm)
-            (checked.unproven if what == ratchet.CAUGHT else findings).append(
-                finding._replace(during_work=period.is_working)
-            )
+            finding = finding._replace(during_work=period.is_working)
+            if what in (ratchet.CAUGHT, ratchet.CAUGHT_UNDER_ICE):
+                checked.unproven.append(
+                    UnprovenLock(finding, onset_s, size_mm, what == ratchet.CAUGHT_UNDER_ICE)
+                )
+            else:
+                findings.append(finding)
         elif what in (ratchet.REPAIRED, ratchet.RELEASED):
             evidence = Evidence("released", now_s) if what == ratchet.RELEASED else None
             findings.append(Finding(now_s, "caught", False, evidence))

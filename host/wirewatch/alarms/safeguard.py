@@ -216,6 +216,7 @@ def guard(
         conditions[index] = HANGING
         settled_mm = median_of_three(length_mm, state.last_mm, state.earlier_mm)
         state.earlier_mm, state.last_mm = state.last_mm, length_mm
+        state.ratchet.has_temperature = unknown_mm < UNKNOWN_MM
         watch_ratchet(
             state.ratchet,
             reading,

@@ -12,6 +12,7 @@ from wirewatch_core.units import COUNT_RESUMED, ZERO_SET
 
 SLOT_S = 5 * MINUTE_S
 LONGEST_BLIND_S = 15 * MINUTE_S  # a longer spell without counting could hide a fault
+LONGEST_GAP_S = 3 * HOUR_S  # over a longer gap in the readings, nobody knows what the sun did
 
 # What a stack's own sensors say about its movement, all in mm. The smoothed temperatures follow these.
 BEND, WIND, TRAIN_BIAS, TRAIN_WARMTH, SHAKE, LAGS = range(6)
@@ -19,8 +20,8 @@ OWN_INPUTS = LAGS + LAG_COUNT
 
 SLOT = record(
     "time_s interval_s readings lengths temperatures"
-    " hanging"  # readings of free-hanging weights with a temperature; the next line's are their means
-    " length_mm line_mm temperature_c"
+    " hanging length_mm line_mm"  # readings of free-hanging weights, and their means
+    " temperature_c"  # NaN if no reading had one
     " position_mm humidity_pct"  # of the last reading that had one
     " drop_mm rise_mm"  # the largest from one reading to the next
     " varied is_working is_zero_set was_blind"
@@ -76,7 +77,7 @@ def _close_slot(state: Any, slots: Any, count: int, blank: Any) -> int:
     share = 1 / max(slot.hanging, 1.0)
     slot.length_mm *= share
     slot.line_mm *= share
-    slot.temperature_c *= share
+    slot.temperature_c = slot.temperature_c / slot.temperatures if slot.temperatures else np.nan
     for index in range(OWN_INPUTS):
         slot.inputs[index] *= share
     state.closed = slot.number
@@ -126,11 +127,12 @@ def fill_slots(
             state.missed_mm += row.curve_mm - state.curve_mm
             state.is_zero_unconfirmed = 1
         state.time_s, state.curve_mm = time_s, row.curve_mm
-        if gap_s > 3 * slot.interval_s:
+        if gap_s > max(LONGEST_GAP_S, 3 * slot.interval_s):
             state.last_mm = 0
 
-        has_temperature = np.isfinite(reading.temperature_c)
-        slot.temperatures += has_temperature
+        if np.isfinite(reading.temperature_c):
+            slot.temperatures += 1
+            slot.temperature_c += reading.temperature_c
         if np.isfinite(reading.humidity_pct):
             slot.humidity_pct = reading.humidity_pct
         slot.lengths += conditions[index] != NO_LENGTH
@@ -138,9 +140,7 @@ def fill_slots(
             slot.position_mm = row.filtered_mm
             slot.varied += reading.displacement_mm != state.raw_mm or reading.vibration_mm != 0
             state.raw_mm = reading.displacement_mm
-            if has_temperature:
-                slot.temperature_c += reading.temperature_c
-                _add_length(state, slot, reading, row, slope_mm_per_k)
+            _add_length(state, slot, reading, row, slope_mm_per_k)
         if time_s + state.interval_s >= (number + 1) * SLOT_S:
             count = _close_slot(state, slots, count, blank)
     if slots[count].readings and slots[count].number <= overdue:

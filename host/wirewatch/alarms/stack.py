@@ -19,7 +19,7 @@ from wirewatch.alarms.expectation.stack import EXPECTATION
 from wirewatch.alarms.findings import NAMES, Finding
 from wirewatch.alarms.judging import DETECTION
 from wirewatch.alarms.periods import periods_of
-from wirewatch.alarms.reading_checks import CheckedReadings, ReadingChecks
+from wirewatch.alarms.reading_checks import CheckedReadings, ReadingChecks, UnprovenLock
 from wirewatch.alarms.silence import Silence
 from wirewatch.alarms.slots import SLOT, SLOT_S
 from wirewatch.baselines import Baseline
@@ -31,6 +31,7 @@ from wirewatch.sites import Site
 from wirewatch.work import Work
 
 UNTRAINED_SLOPE_ERROR = 0.1
+JUMPS_KEPT_S = 4 * HOUR_S  # longer than any lock stays unproven, with the ice that fell before it
 
 
 @with_config(ConfigDict(ser_json_inf_nan="constants"))
@@ -88,7 +89,7 @@ class Stack:
 
     def feed(
         self, readings: np.ndarray, heard_s: float | None
-    ) -> tuple[np.ndarray, np.ndarray, list[Finding]]:
+    ) -> tuple[np.ndarray, np.ndarray, list[UnprovenLock]]:
         """Take readings newer than all before. Return the filtered lengths, the curve and unproven locks."""
         time_s, state = readings["time_s"], self.state
         self.found += state.silence.hear(time_s, heard_s)
@@ -136,7 +137,9 @@ class Stack:
         is_trained = self.model is not None and not self.is_paper
         if self._creep[0] != own["day_count"]:
             self._creep = (own["day_count"], forecast.creep_mm_per_month(own))
-        travel_left = forecast.forecast_travel(own, self.site, state.length_mm, self._creep[1] or 0.0)
+        travel_left = forecast.forecast_travel(
+            own, float(expectation["shifts"]["openness"]), self.site, state.length_mm, self._creep[1] or 0.0
+        )
         extra_friction_mm = float(expectation["friction"]["extra_mm"])
         return StackStatus(
             learning=self.model is None,
@@ -194,7 +197,7 @@ class Stack:
         state = self.state
         self.found += checked.findings
         if checked.jumps:
-            recent = [jump for jump in state.jumps if jump[0] > time_s[0] - HOUR_S]
+            recent = [jump for jump in state.jumps if jump[0] > time_s[0] - JUMPS_KEPT_S]
             state.jumps = recent + checked.jumps
         if len(checked.slots):
             self.waiting.append(checked.slots.copy())

@@ -24,7 +24,28 @@ def test_ice_and_its_shedding_raise_only_ice(humidity_pct):
     assert sorted((alarm.device, alarm.kind, alarm.urgent) for alarm in alarms) == [
         (device, "ice", False) for device in models()
     ]
-    assert all(42 < hours(alarm.raised_s) < 46.5 and 70 < hours(alarm.cleared_s) < 85 for alarm in alarms)
+    assert all(42 < hours(alarm.raised_s) < 46 and 70 < hours(alarm.cleared_s) < 85 for alarm in alarms)
+
+
+def test_once_ice_has_begun_to_fall_in_frost_a_ratchet_that_drops_wakes_nobody():
+    readings = watched()
+    colder_k = max(own["temperature_c"].max() for own in readings.values()) + 3
+    for number, (device, own) in enumerate(readings.items()):
+        own["temperature_c"] -= colder_k
+        own["humidity_pct"] = 97
+        ice = np.interp(hours(own["time_s"]), [42, 48], [0, 1]) * (hours(own["time_s"]) < 50 + number / 10)
+        own["displacement_mm"] -= colder_k * models()[device].summary.slope_mm_per_k + 170 * ice
+    assert {alarm.kind for alarm in alarms_of(readings, min_length_mm=0)} == {"ice"}
+
+
+def test_ice_on_one_stack_of_a_line_is_reported_as_a_slow_rise():
+    healthy, readings = watched(), iced()
+    for device in readings.keys() - {"t1b-m"}:
+        colder_k = healthy[device]["temperature_c"] - readings[device]["temperature_c"]
+        slope = models()[device].summary.slope_mm_per_k
+        readings[device]["displacement_mm"] = healthy[device]["displacement_mm"] - colder_k * slope
+    alarm, *_ = alarms_of(readings, min_length_mm=0)
+    assert (alarm.device, alarm.kind, alarm.urgent) == ("t1b-m", "load", False)
 
 
 def test_a_lone_stack_reports_ice():

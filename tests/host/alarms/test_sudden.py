@@ -43,6 +43,23 @@ def test_a_load_is_urgent_and_its_removal_is_no_step():
     assert (hours(alarm.raised_s), hours(alarm.cleared_s)) == pytest.approx((35.5, 59.5), abs=0.5)
 
 
+@pytest.mark.parametrize("gap_h", [0.4, 1, 2.5])
+def test_a_load_that_lands_during_a_gap_in_the_readings_is_urgent(gap_h):
+    readings = watched(fault("t1b-m", "load", 47, 71, 220))
+    hour = hours(readings["t1b-m"]["time_s"])
+    readings["t1b-m"] = readings["t1b-m"][(hour < 47.1 - gap_h) | (hour > 47.1)]
+    (alarm,) = [alarm for alarm in alarms_of(readings) if alarm.kind != "offline"]
+    assert (alarm.kind, alarm.urgent, hours(alarm.raised_s) < 48) == ("load", True, True)
+
+
+def test_gaps_in_the_readings_cause_no_fault():
+    readings, random = watched(), np.random.default_rng(3)
+    for device, own in readings.items():
+        since_gap_h = hours(own["time_s"])[:, None] - random.uniform(0, 144, 12)
+        readings[device] = own[~((since_gap_h > 0) & (since_gap_h < random.uniform(0.2, 3, 12))).any(axis=1)]
+    assert {alarm.kind for alarm in alarms_of(readings)} == {"offline"}
+
+
 @pytest.mark.parametrize("device", ["t1a-c", "t2b-m"])
 def test_a_slip_is_one_alarm_that_names_the_tension_length_and_wakes_nobody(device):
     (alarm,) = alarms_of(watched(fault(device, "slip", 27, 75, 170)))

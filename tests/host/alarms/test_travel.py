@@ -1,7 +1,9 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from tests.host.alarms import open_line
 from tests.host.watching import engine_for, healthy_line, models, watched
 from wirewatch.alarms import describe
 from wirewatch.replay import replay
@@ -35,3 +37,14 @@ def test_correcting_a_wrong_limit_clears_its_alarm_at_once():
         alarm.number,
         False,
     )
+
+
+def test_after_a_dull_day_the_grounding_temperature_still_allows_for_sun():
+    line, device = open_line.healthy_line(), "t1a-c"
+    readings, site = line.watch[device].copy(), line.sites[device]
+    slope = open_line.models()[device].summary.slope_mm_per_k
+    night_line_mm = np.quantile(readings["displacement_mm"] - slope * readings["temperature_c"], 0.2)
+    readings["displacement_mm"][-1000:] = night_line_mm + slope * readings["temperature_c"][-1000:]
+    status = replay({device: readings}, line.sites, open_line.models()).statuses[device]
+    dull_c = (site.max_length_mm - night_line_mm) / slope
+    assert dull_c - status.grounding_temperature_c == pytest.approx(5, abs=1)

@@ -79,7 +79,7 @@ def detect(own: Any, memories: Any, findings: Any) -> None:
             continue
         size_mm, limit_mm, comparison = _night_level(level, sign, factor)
         wandered_mm = _wandered_mm(own, sign)
-        raised_mm = limit_mm + own.friction.extra_mm + max(wandered_mm, 0.0)
+        raised_mm = limit_mm + own.unsure_mm + max(wandered_mm, 0.0)
         # After a sudden shift or a fresh start the level stands on its own, with no regard for what it was.
         is_fresh = time_s - max(own.shifts.found.onset_s, level.forgotten_s) < FRESH_S
         if size_mm - min(wandered_mm, 0.0) >= (FRESH_SHARE if is_fresh else REMAINING_SHARE) * limit_mm:

@@ -6,7 +6,7 @@ import numpy as np
 
 from wirewatch.alarms.findings import LINE, TEMPERATURE, code, end, report
 from wirewatch.compiled import jitable, record
-from wirewatch.durations import HOUR_S, MINUTE_S
+from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
 
 ICE = code("ice")
 FROST_C = 1.0  # the wire can be this much colder than the air
@@ -14,7 +14,7 @@ DAMP_PCT = 85.0
 DAMP_FOR_S = 6 * HOUR_S
 RISE_K = 2.5  # a clear night sky cools the wire by less than this
 ALONE_RISE_K, ALONE_RISE_MM = 3.25, 78.0  # one stack's friction and slope error do not average out
-LASTING_S = 30 * MINUTE_S
+LASTING_S, ALONE_LASTING_S = 10 * MINUTE_S, 30 * MINUTE_S
 SHED_K = 1.0
 SHED_S = 3 * HOUR_S
 
@@ -39,9 +39,11 @@ def detect(own: Any, slot: Any, memory: Any, findings: Any) -> None:
         if time_s - memory.back_s >= (SHED_S if slot.temperature_c > FROST_C else 4 * SHED_S):
             end(findings, ICE)
         return
-    memory.before_k += (
-        (min(excess_k, 0.0) - memory.before_k) * slot.interval_s / (slot.interval_s + 24 * HOUR_S)
-    )
+    # While ice may be growing, the level from before it is kept.
+    if rise_k < SHED_K / 2 or time_s - memory.damp_s > DAMP_FOR_S or time_s - memory.onset_s > DAY_S:
+        memory.before_k += (
+            (min(excess_k, 0.0) - memory.before_k) * slot.interval_s / (slot.interval_s + DAY_S)
+        )
     limit_k = RISE_K if is_compared else max(ALONE_RISE_K, ALONE_RISE_MM / slope)
     if rise_k < SHED_K / 2:
         memory.onset_s = time_s
@@ -50,7 +52,7 @@ def detect(own: Any, slot: Any, memory: Any, findings: Any) -> None:
     )
     if rise_k < limit_k or time_s - memory.damp_s > DAMP_FOR_S or is_sudden:
         memory.beyond_s = time_s
-    elif time_s - memory.beyond_s >= LASTING_S:
+    elif time_s - memory.beyond_s >= (LASTING_S if is_compared else ALONE_LASTING_S):
         memory.back_s = time_s
         comparison = LINE if is_compared else TEMPERATURE
         report(findings, ICE, memory.onset_s, -rise_k * slope, limit_k * slope, comparison)

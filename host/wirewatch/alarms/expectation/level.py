@@ -74,14 +74,19 @@ LEVEL = record(
 
 
 @jitable
-def _line_at_baseline_mm(level: Any) -> float:
-    return level.reference_mm + level.slope_mm_per_k * (level.baseline_c - level.reference_c)
+def line_mm(level: Any, temperature_c: float) -> float:
+    return level.reference_mm + level.slope_mm_per_k * (temperature_c - level.reference_c)
+
+
+@jitable
+def temperature_of_line_c(level: Any, length_mm: float) -> float:
+    return level.reference_c + (length_mm - level.reference_mm) / level.slope_mm_per_k
 
 
 @jitable
 def offset_mm(level: Any) -> float:
     """How far the baseline lies below the model's line."""
-    return level.baseline_mm - _line_at_baseline_mm(level) + level.recount_mm
+    return level.baseline_mm - line_mm(level, level.baseline_c) + level.recount_mm
 
 
 @jitable
@@ -109,7 +114,9 @@ def start_measuring(level: Any, slot: Any, is_recount: bool) -> None:
     elif not is_recount:
         level.earlier_creep_mm = _total_creep_mm(level) if level.day_count else level.earlier_creep_mm
         level.baseline_c, level.recount_mm, level.running_in_mm = slot.temperature_c, 0, 0
-        level.baseline_mm = slot.length_mm - slot.line_mm - slot.inputs[BEND] + _line_at_baseline_mm(level)
+        level.baseline_mm = (
+            slot.length_mm - slot.line_mm - slot.inputs[BEND] + line_mm(level, level.baseline_c)
+        )
         level.is_recounting = level.kept_mm = level.level_mm = level.alone_mm = 0
     level.measuring_s = slot.time_s
 
@@ -289,17 +296,18 @@ def _learn_day(level: Any, sun_range_mm: float) -> None:
 
 
 @jitable
-def _run_in(level: Any, time_s: float) -> float:
-    """Let new wire lengthen along a slowing curve. Return by how much it has."""
+def _run_in(level: Any, time_s: float) -> None:
+    """Let new wire lengthen along a slowing curve."""
     age_s, earlier_age_s = time_s - level.strung_s, max(level.run_in_s, level.baseline_s) - level.strung_s
     level.run_in_s = time_s
     if not (age_s > earlier_age_s and earlier_age_s < RUNNING_IN_S and age_s > 0):
-        return 0.0
+        return
     most_mm = RUNNING_IN_K * level.slope_mm_per_k * np.log((age_s + DAY_S) / (max(earlier_age_s, 0) + DAY_S))
-    change_mm = clip(level.alone_mm, -min(most_mm, level.running_in_mm), most_mm)
+    # The neighbours may be new wire too, or may show that the night was colder than it seemed.
+    change_mm = clip(max(level.alone_mm, level.level_mm), -min(most_mm, level.running_in_mm), most_mm)
     level.running_in_mm += change_mm
     level.alone_mm -= change_mm
-    return change_mm
+    level.level_mm -= change_mm
 
 
 @jitable
@@ -312,9 +320,9 @@ def close_hour(level: Any, time_s: float, is_new_day: bool, is_healthy: bool, is
     level.sun_range_mm = sun_range_mm * (is_healthy or level.is_compared > 0)
     excess_mm = level.night[EXCESS] - offset_mm(level) - level.running_in_mm
     level.alone_mm = excess_mm - _response_mm(level, level.night, False)
-    if is_healthy and not level.measuring_s:
-        excess_mm -= _run_in(level, time_s)
     level.level_mm = excess_mm - _response_mm(level, level.night, level.is_compared > 0)
+    if is_healthy and not level.measuring_s:
+        _run_in(level, time_s)
     set_limits(level, time_s, level.night[WARMTH] / level.slope_mm_per_k)
     if level.measuring_s:
         level.is_known = level.last_day_s = 0

@@ -11,7 +11,7 @@ import numpy as np
 from wirewatch.alarms.expectation.regression import learn, predict, regression
 from wirewatch.alarms.findings import COMPARISONS, LINE, NEAREST, TEMPERATURE
 from wirewatch.alarms.neighbours import NEAREST_COUNT
-from wirewatch.alarms.slots import BEND, LAGS, OWN_INPUTS, SHAKE
+from wirewatch.alarms.slots import BEND, LAGS, LONGEST_GAP_S, OWN_INPUTS, SHAKE
 from wirewatch.compiled import jitable, record
 from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
 
@@ -71,9 +71,8 @@ def best_comparison(movement: Any, slots: int, sharpest: int) -> int:
 
 @jitable
 def is_continuous(movement: Any, slot: Any) -> bool:
-    """Over a long gap, nobody knows what the sun did."""
     gap_s = slot.time_s - movement.time_s[movement.newest % KEPT]
-    return movement.runs[TEMPERATURE] > 0 and gap_s <= max(SPAN_S, 3 * slot.interval_s)
+    return movement.runs[TEMPERATURE] > 0 and gap_s <= max(LONGEST_GAP_S, 3 * slot.interval_s)
 
 
 @jitable
@@ -114,7 +113,7 @@ def add_slot(movement: Any, slot: Any, may_learn: bool) -> None:
     movement.newest += 1
     movement.time_s[now], movement.length_mm[now] = slot.time_s, slot.length_mm
     movement.drop_mm[now], movement.rise_mm[now] = slot.drop_mm, slot.rise_mm
-    movement.shake_mm[now] = slot.inputs[SHAKE]
+    movement.shake_mm[now], movement.held_back_mm[now] = slot.inputs[SHAKE], 0
     line_mm, movement.line_mm = slot.line_mm - movement.line_mm, slot.line_mm
     movement.shared_mm[now] = (
         movement.shared_mm[last] + line_mm + movement.changes[SHARED] * movement.is_available[LINE]

@@ -11,6 +11,7 @@ import numpy as np
 from wirewatch.alarms.expectation import budget
 from wirewatch.alarms.expectation.movement import KEPT, best_comparison, residual_mm, roughness_mm
 from wirewatch.alarms.findings import COMPARISONS, LINE, NEAREST, TEMPERATURE
+from wirewatch.alarms.safeguard import SUN_MM, SUN_MM_PER_S
 from wirewatch.alarms.slots import SLOT_S
 from wirewatch.compiled import insert_sorted, jitable, median_of_sorted, record
 from wirewatch.durations import HOUR_S, MINUTE_S
@@ -21,6 +22,7 @@ OPEN_FLOOR_MM = 30.0  # about 1 K, which a sticking pulley can take up at once
 WATCHED_S = (20 * MINUTE_S, 45 * MINUTE_S, 2 * HOUR_S)
 BEFORE_S = HOUR_S
 SHORT_S = 15 * MINUTE_S
+LOCAL_SUN_SHARE = 0.15  # of the sun's effect, which the neighbours do not show
 
 # These five were fitted to healthy simulated readings with steps added. None of them is critical.
 NOISY_GAIN, NOISY_ROUGHNESS = 1.2, 1.5  # the parts that rest on a reading or two may fall short by this much
@@ -40,7 +42,7 @@ _TESTS = len(COMPARISONS) * len(WATCHED_S)
 LEARNED_SHIFTS = record(extremes=(budget.EXTREMES, _TESTS))
 SHIFTS = record(
     # For the present slot
-    "interval_s friction_mm openness"
+    "interval_s unsure_mm openness"
     # Of the candidate being tested
     " sudden_mm allowed_mm spread_mm size_mm least_mm"
     " sampled_limit",
@@ -92,6 +94,15 @@ def _jump_mm(movement: Any, count: int, sign: float) -> float:
 
 
 @jitable
+def _unseen_mm(shifts: Any, movement: Any, comparison: int, onset: int) -> float:
+    """What sun and trains may have done during a gap in the readings."""
+    span_s = movement.time_s[(onset + 2) % KEPT] - movement.time_s[(onset - 1) % KEPT]
+    gap_s = max(span_s - 4 * shifts.interval_s, 0.0)
+    share = 1.0 if comparison == TEMPERATURE else LOCAL_SUN_SHARE
+    return share * max(shifts.openness, LOCAL_SUN_SHARE) * min(SUN_MM_PER_S * gap_s, SUN_MM)
+
+
+@jitable
 def _measure_onset(shifts: Any, movement: Any, comparison: int, onset: int, sign: float) -> None:
     usual_mm, predicted_mm = roughness_mm(movement, comparison), movement.predicted_mm[comparison]
     sudden_mm = residual_mm(movement, comparison, onset + 1) - residual_mm(movement, comparison, onset - 1)
@@ -108,7 +119,8 @@ def _measure_onset(shifts: Any, movement: Any, comparison: int, onset: int, sign
     shifts.allowed_mm = (
         (WEATHER_SHARE * abs(weather_mm) + shared_mm) * SLOT_S / shifts.interval_s
         + held_back_mm
-        + shifts.friction_mm
+        + _unseen_mm(shifts, movement, comparison, onset)
+        + shifts.unsure_mm
     )
     shake_mm = 0.0
     for each in range(onset, movement.newest + 1):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wirewatch.alarms.expectation import friction, level, movement, shifts, standstill
+from wirewatch.alarms.expectation import friction, level, movement, shifts, standstill, temperature
 from wirewatch.alarms.expectation.movement import KEPT, NEAR, SHARED
 from wirewatch.alarms.findings import LINE, NEAREST, TEMPERATURE
 from wirewatch.alarms.neighbours import FEWEST, NEAREST_COUNT, OTHERS_COUNT
@@ -23,6 +23,7 @@ EXPECTATION = record(
     " disturbed_s displaced_s was_disturbed"
     # What the neighbours read, in K: the length beyond the line, and beyond the baseline.
     " warmth_k excess_k"
+    " unsure_mm"  # what a stiff pulley or a failed thermometer adds to the limits
     " other_end_mm"  # its level, where that is healthy
     " line_excess_k",  # the median over the stack and its neighbours, faulty or not
     number="i8",
@@ -36,6 +37,7 @@ EXPECTATION = record(
     standstill=standstill.STANDSTILL,
     friction=friction.FRICTION,
     level=level.LEVEL,
+    temperature=temperature.TEMPERATURE_SOURCE,
 )
 
 
@@ -58,11 +60,20 @@ def _take_baseline(own: Any, slot: Any) -> None:
 
 
 @jitable
+def _excess_k(state: Any, slot: Any) -> float:
+    return (
+        slot.length_mm - slot.line_mm - level.offset_mm(state) - state.running_in_mm
+    ) / state.slope_mm_per_k
+
+
+@jitable
 def publish(own: Any, slot: Any) -> None:
     """The first pass over a slot, which needs no neighbour."""
     state = own.level
     own.is_new_baseline = own.is_new_hour = 0
-    own.is_comparable = slot.hanging > 0 and not slot.is_working
+    own.is_comparable = (
+        temperature.note(own.temperature, state, slot) and slot.hanging > 0 and not slot.is_working
+    )
     if slot.is_working or slot.is_zero_set or slot.was_blind:
         own.movement.runs[TEMPERATURE] = own.standstill.since_s = 0
     if slot.is_zero_set:
@@ -71,12 +82,14 @@ def publish(own: Any, slot: Any) -> None:
         level.forget_hours(state, slot.time_s)
     if not own.is_comparable:
         return
-    _take_baseline(own, slot)
+    is_measured = np.isfinite(slot.temperature_c)
+    if is_measured:
+        _take_baseline(own, slot)
     if slot.was_blind:
         level.start_measuring(state, slot, slot.was_blind > 0)
     own.number, own.interval_s = slot.number, slot.interval_s
-    own.warmth_k = (slot.length_mm - slot.line_mm) / state.slope_mm_per_k
-    own.excess_k = own.warmth_k - (level.offset_mm(state) + state.running_in_mm) / state.slope_mm_per_k
+    own.warmth_k = (slot.length_mm - slot.line_mm) / state.slope_mm_per_k if is_measured else np.nan
+    own.excess_k = _excess_k(state, slot)
 
 
 @jitable
@@ -145,9 +158,27 @@ def _other_end_mm(own: Any, everyone: Any) -> float:
 
 
 @jitable
+def _complete_temperature(own: Any, slot: Any, everyone: Any) -> None:
+    count = 0
+    for place in range(_NEIGHBOURS):
+        if own.neighbours[place] != NOBODY and not own.is_repeated[place]:
+            other = everyone[own.neighbours[place]]
+            if _is_present(own, other) and np.isfinite(other.temperature.wire_c):
+                count = insert_sorted(own.scratch, count, other.temperature.wire_c)
+    neighbours_c = median_of_sorted(own.scratch, count) if count else np.nan
+    source = temperature.complete(own.temperature, own.level, slot, neighbours_c)
+    if source != own.temperature.source:
+        own.temperature.source, own.movement.line_mm, own.standstill.since_s = source, slot.line_mm, 0
+        level.forget_hours(own.level, slot.time_s)
+    if source != temperature.MEASURED:
+        own.excess_k = _excess_k(own.level, slot)
+
+
+@jitable
 def update(own: Any, slot: Any, everyone: Any) -> None:
     """The second pass, once every stack has published the slot."""
-    time_s = slot.time_s
+    time_s, held_line_mm = slot.time_s, slot.line_mm
+    _complete_temperature(own, slot, everyone)
     own.is_new_hour = time_s // HOUR_S != own.time_s // HOUR_S
     is_new_day, own.time_s = time_s // DAY_S != own.time_s // DAY_S, time_s
     is_disturbed = own.disturbed_s > time_s - DAY_S
@@ -162,14 +193,22 @@ def update(own: Any, slot: Any, everyone: Any) -> None:
     _compare_changes(own, everyone)
     own.other_end_mm = _other_end_mm(own, everyone)
     own.line_excess_k = _median_excess_k(own, everyone, False)
-    level.add_slot(own.level, slot, _median_excess_k(own, everyone, True) * own.level.slope_mm_per_k)
+    has_temperature = own.temperature.source != temperature.UNKNOWN
+    if has_temperature:
+        level.add_slot(own.level, slot, _median_excess_k(own, everyone, True) * own.level.slope_mm_per_k)
+        own.level.correction_mm += slot.line_mm - held_line_mm
+    else:
+        own.level.deviation_mm = own.level.level_mm
     movement.add_slot(own.movement, slot, own.disturbed_s < time_s - 2 * HOUR_S and not own.friction.extra_mm)
     own.movement.deviation_mm[own.movement.newest % KEPT] = own.level.deviation_mm
     openness = level.openness(own.level)
-    standstill.add_slot(own.standstill, own.movement, own.friction.extra_mm, openness)
-    friction.add_slot(own.friction, own.movement)
-    own.shifts.interval_s, own.shifts.friction_mm = slot.interval_s, own.friction.extra_mm
-    own.shifts.openness = openness
+    own.shifts.interval_s, own.shifts.openness = slot.interval_s, openness
+    is_measured = own.temperature.source == temperature.MEASURED
+    own.unsure_mm = own.friction.extra_mm + (not is_measured) * temperature.ERROR_K * own.level.slope_mm_per_k
+    own.shifts.unsure_mm = own.friction.extra_mm if has_temperature else own.unsure_mm
+    if has_temperature:
+        standstill.add_slot(own.standstill, own.movement, slot.interval_s, own.unsure_mm, openness)
+        friction.add_slot(own.friction, own.movement)
     shifts.find_shift(own.shifts, own.movement)
     if own.is_new_hour and not is_disturbed:
         shifts.sample(own.shifts, own.movement)
@@ -203,6 +242,7 @@ def finish(own: Any, is_disturbed: bool, is_displaced: bool, is_stuck: bool) -> 
         level.add_shift(own.level, found.onset_s, found.size_mm)
         found.is_new, own.standstill.since_s = False, 0  # it may have cancelled the movement that was due
     own.standstill.is_stuck = is_stuck
+    is_disturbed |= own.temperature.source != temperature.MEASURED
     if is_disturbed:
         own.disturbed_s = own.time_s
     elif own.was_disturbed:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from wirewatch.alarms.expectation import budget
-from wirewatch.alarms.expectation.movement import KEPT, best_comparison, roughness_mm
+from wirewatch.alarms.expectation.movement import KEPT, SPAN_S, best_comparison, roughness_mm
 from wirewatch.alarms.findings import LINE, NEAREST, TEMPERATURE
 from wirewatch.compiled import clip, jitable, record
 from wirewatch.durations import HOUR_S, MINUTE_S
@@ -87,10 +87,12 @@ def _add_agreement(state: Any, moved_mm: float, due_mm: float, step_s: float) ->
 
 
 @jitable
-def add_slot(state: Any, movement: Any, friction_mm: float, openness: float) -> None:
+def add_slot(state: Any, movement: Any, interval_s: float, unsure_mm: float, openness: float) -> None:
     now, last = movement.newest % KEPT, (movement.newest - 1) % KEPT
     time_s, length_mm, rests = movement.time_s[now], movement.length_mm[now], state.rests
-    step_s, is_next = time_s - movement.time_s[last], movement.runs[TEMPERATURE] > 1
+    step_s = time_s - movement.time_s[last]
+    # During a gap the weights may have moved and come back.
+    is_next = movement.runs[TEMPERATURE] > 1 and step_s <= max(SPAN_S, 3 * interval_s)
     state.comparison = best_comparison(movement, 1, NEAREST)
     for index in range(2):
         predicted_mm = movement.predicted_mm[
@@ -99,6 +101,8 @@ def add_slot(state: Any, movement: Any, friction_mm: float, openness: float) -> 
         state.due_mm[index] = predicted_mm[now] - predicted_mm[last] if is_next else 0.0
     if is_next:
         _add_agreement(state, length_mm - movement.length_mm[last], state.due_mm[1], step_s)
+    else:
+        state.since_s = 0
 
     if (
         not _extend(rests[1], state.due_mm, length_mm, movement.shake_mm[now], step_s, openness)
@@ -122,7 +126,7 @@ def add_slot(state: Any, movement: Any, friction_mm: float, openness: float) -> 
     usual_mm = roughness_mm(movement, state.comparison)
     limit_mm = budget.limit(extremes, PRIOR_MEAN * usual_mm, PRIOR_SCALE * usual_mm, 0.0, openness)
     least_mm = LEAST_SHELTERED_MM + openness * (LEAST_OPEN_MM - LEAST_SHELTERED_MM)
-    state.limit_mm = max(least_mm, LEAST_SHELTERED_MM + state.shake_mm / 2, limit_mm) + 2 * friction_mm
+    state.limit_mm = max(least_mm, LEAST_SHELTERED_MM + state.shake_mm / 2, limit_mm) + 2 * unsure_mm
     budget.note(extremes, min(state.missed_mm, state.limit_mm))
 
 
