@@ -1,4 +1,4 @@
-"""Runs the commands and the program that docs/alarms.md shows."""
+"""Runs the commands and the program that docs/replay.md shows."""
 
 import polars as pl
 import pytest
@@ -11,7 +11,7 @@ from wirewatch.cli import main
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("alarms")
-    for command in shown_commands("docs/alarms.md"):
+    for command in shown_commands("docs/replay.md"):
         run_as_user(command, folder)
     return folder
 
@@ -33,7 +33,7 @@ def test_replay_writes_a_row_for_every_reading_and_an_alarm_for_every_fault(fold
 def test_the_python_example_finds_the_same_alarms(folder, monkeypatch):
     monkeypatch.chdir(folder)
     names = {}
-    exec("".join(code_blocks("docs/alarms.md", "python")), names)
+    exec("".join(code_blocks("docs/replay.md", "python")), names)
     assert names["result"].alarms_table()["evidence"].equals(pl.read_csv("out/alarms.csv")["evidence"])
 
 
