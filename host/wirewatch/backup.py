@@ -20,6 +20,7 @@ from wirewatch.monitor.store import audit, schema
 from wirewatch.monitor.store.credentials import KEYS_FILE, Keys
 from wirewatch.monitor.store.database import Database, sqlite_url, upsert
 from wirewatch.web.accounts import ACCOUNTS_FILE, Accounts
+from wirewatch.web.accounts.users import Token
 
 _VERSION = 1
 _MANIFEST = "manifest.json"
@@ -29,6 +30,7 @@ _MANIFEST = "manifest.json"
 class Restoration:
     former: Path | None  # a backup of what the folder held before
     users: list[str] | None  # those taken from the backup. None if the folder kept its accounts.
+    revoked_tokens: tuple[Token, ...] = ()
 
 
 def back_up(depot: Depot, path: Path) -> None:
@@ -51,6 +53,7 @@ def restore(depot: Depot, path: Path, *, by: str, with_accounts: bool = False) -
     """Make the depot as it was at the backup, but give nobody back the access that they have lost since.
 
     So the folder keeps its accounts, unless they are lost or another depot's, or `with_accounts` is given.
+    Only `with_accounts` brings back tokens, since nobody may remember which were revoked after the backup.
     """
     with TemporaryDirectory(prefix=".restore-", dir=depot.data_dir) as name, ExitStack() as stack:
         folder = Path(name)
@@ -77,8 +80,11 @@ def restore(depot: Depot, path: Path, *, by: str, with_accounts: bool = False) -
         if keeps_accounts:
             return Restoration(former, None)
         saved_accounts.end_sessions_and_links()
+        revoked = () if with_accounts else tuple(saved_accounts.tokens())
+        for token in revoked:
+            saved_accounts.revoke_token(token.id)
         _copy_sqlite(folder / ACCOUNTS_FILE, depot.data_dir / ACCOUNTS_FILE)
-        return Restoration(former, [user.name for user in saved_accounts.users()])
+        return Restoration(former, [user.name for user in saved_accounts.users()], revoked)
 
 
 def _has_accounts(depot: Depot) -> bool:

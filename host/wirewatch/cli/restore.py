@@ -30,7 +30,13 @@ def command(depot: "Depot", backup: Path, with_accounts: bool) -> None:
         click.echo("Users, passwords and tokens stay as they are now.")
     elif done.users:
         click.echo(
-            f"These users come from the backup, with their passwords and tokens: {', '.join(done.users)}.\n"
-            "Remove any who have left since, and revoke old tokens. See `wirewatch users list`."
+            f"These users come from the backup, with their passwords: {', '.join(done.users)}.\n"
+            "Remove any who have left since the backup, with `wirewatch users remove`."
+        )
+    if done.revoked_tokens:
+        tokens = ", ".join(f"{each.label or 'unnamed'} of {each.user}" for each in done.revoked_tokens)
+        click.echo(
+            f"These API tokens of the backup no longer work: {tokens}.\n"
+            "Make new ones with `wirewatch users token`, or restore again with --with-accounts."
         )
     show_warnings(depot)

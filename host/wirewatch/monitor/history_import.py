@@ -114,6 +114,7 @@ def import_history(
             progress("Finding alarms", min(done / total, 1))
 
         evaluate_history(depot, [record.id for record in every.values()], on_readings)
+    _warn_of_retention(depot, min(results[device].first_s for device in records))
     with depot.database.reading() as connection:
         for device, record in records.items():
             result = results[device]
@@ -126,6 +127,17 @@ def import_history(
                 result.alarms[kind] += 1
                 result.standing += [kind] * (cleared_s is None)
     return list(results.values())
+
+
+def _warn_of_retention(depot: Depot, first_s: int) -> None:
+    policy = depot.policy()
+    if first_s < (keep_from_s := policy.keep_from_s(depot.now_s())):
+        _log.warning(
+            "retention_days is %s, so the monitor will delete the readings before %s, and keep their alarms "
+            "and hourly summaries. To keep the readings too, run `wirewatch settings retention_days=` now",
+            policy.retention_days,
+            audit.utc_text(keep_from_s)[:10],
+        )
 
 
 def _extent(log: ReadingLog, device: str) -> tuple[int, int, int]:
@@ -219,7 +231,7 @@ def _store(
 ) -> None:
     total, done = sum(span.count for span in log.spans.values()), 0
     latest_s, misdated = depot.now_s() + _CLOCK_SLACK_S, Counter[str]()
-    turns = WritePacer()
+    pacer = WritePacer()
     for stretch in log.stretches():
         for device, readings in stretch.items():
             done += len(readings)
@@ -237,7 +249,7 @@ def _store(
                     if len(new_s):
                         note_import(connection, records[device].id, int(new_s[0]), int(new_s[-1]))
                 results[device].stored += len(new_s)
-                turns.give_way()
+                pacer.pause_if_due()
             progress("Storing", done / total)
     for device, count in (+misdated).items():
         _log.warning(

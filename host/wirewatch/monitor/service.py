@@ -14,15 +14,16 @@ from typing import Self
 
 import numpy as np
 
+from wirewatch.durations import backoff_s
 from wirewatch.errors import SetupError
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.evaluation.alarm_service import warm_up
+from wirewatch.monitor.jobs import RepeatedJob, rollout_jobs
 from wirewatch.monitor.mqtt.broker import Broker
 from wirewatch.monitor.mqtt.broker_log import FailedHandshakes
 from wirewatch.monitor.mqtt.connection import BrokerConnection
 from wirewatch.monitor.mqtt.options import BrokerOptions, external_endpoint
 from wirewatch.monitor.notify.notifier import Notifier
-from wirewatch.monitor.rollout.jobs import RepeatedJob, rollout_jobs
 from wirewatch.monitor.site_state import view_of
 from wirewatch.monitor.store.boards import remember_broker
 from wirewatch.monitor.store.credentials import Keys
@@ -33,8 +34,9 @@ from wirewatch.monitor.worker import Worker
 
 _log = logging.getLogger("wirewatch.monitor")
 
-_CONNECT_PATIENCE_S = 120  # it may have a long queue to load
-_EXTERNAL_PATIENCE_S = 3
+_CONNECT_TIMEOUT_S = 120  # it may have a long queue to load
+_EXTERNAL_TIMEOUT_S = 3
+_FIRST_ECHO_WAIT_S = 1.0
 _STALLED_S = 60
 _BEHIND_S = 30
 _LOW_DISK_BYTES = 200_000_000
@@ -48,16 +50,16 @@ class Monitor:
         self.depot = depot
         self.broker: Broker | None = None
         self._options = broker
-        self._link: BrokerConnection | None = None
+        self._mqtt: BrokerConnection | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(self.depot.only_monitor())
             if self._options is not None:
-                self._link = self._make_link(self._options, stack)
-            self._worker = Worker(self.depot, self._link, self.broker)
+                self._mqtt = self._make_connection(self._options, stack)
+            self._worker = Worker(self.depot, self._mqtt, self.broker)
             stack.callback(self._worker.close)
-            self._notifier = Notifier(self.depot.database, self._troubles)
+            self._notifier = Notifier(self.depot.database, self._outages)
             self._jobs = rollout_jobs(self.depot)
             parts: list[Worker | Notifier | RepeatedJob] = [self._worker, self._notifier, *self._jobs]
             for part in parts:
@@ -65,8 +67,8 @@ class Monitor:
                 thread.start()
                 stack.callback(thread.join)
                 stack.callback(part.stop)
-            if self._link:
-                self._await_link(self._link)
+            if self._mqtt:
+                self._await_connection(self._mqtt)
             self._worker.call(warm_up)
             self._stack = stack.pop_all()
         return self
@@ -81,12 +83,12 @@ class Monitor:
 
     @property
     def broker_address(self) -> str | None:
-        return self._link.address if self._link else None
+        return self._mqtt.address if self._mqtt else None
 
     def health(self) -> MonitorHealth:
         """Needs no database."""
         problems = (
-            self._troubles() + self._notifier.problems + [job.problem for job in self._jobs if job.problem]
+            self._outages() + self._notifier.problems + [job.problem for job in self._jobs if job.problem]
         )
         if (free := shutil.disk_usage(self.depot.data_dir).free) < _LOW_DISK_BYTES:
             problems.append(f"The disk of {self.depot.data_dir} is nearly full: {free / 1e6:.0f} MB left")
@@ -147,45 +149,45 @@ class Monitor:
             record = replace(record, heard_s=heard_s)
         return view_of(record, latest, status, alarms, now_s)
 
-    def _troubles(self) -> list[str]:
+    def _outages(self) -> list[str]:
         """Whatever keeps readings from being watched."""
-        troubles = [self._worker.problem, self._worker.broker_problem, *self._worker.alarm_service.problems()]
-        if self._link and (problem := self._link.problem):
-            troubles.append(f"The broker at {self._link.address} is out of reach: {problem}")
+        outages = [self._worker.problem, self._worker.broker_problem, *self._worker.alarm_service.problems()]
+        if self._mqtt and (problem := self._mqtt.problem):
+            outages.append(f"The broker at {self._mqtt.address} is out of reach: {problem}")
         if (stalled_s := time.monotonic() - self._worker.alive_at) > _STALLED_S:
-            troubles.append(f"No reading has been looked at for {stalled_s:.0f} s")
-        elif self._link and (since := self._link.full_since) and time.monotonic() - since > _BEHIND_S:
-            troubles.append(
+            outages.append(f"No reading has been looked at for {stalled_s:.0f} s")
+        elif self._mqtt and (since := self._mqtt.full_since) and time.monotonic() - since > _BEHIND_S:
+            outages.append(
                 "The monitor is behind: messages have been waiting at the broker "
                 f"for {time.monotonic() - since:.0f} s"
             )
-        return [trouble for trouble in troubles if trouble]
+        return [outage for outage in outages if outage]
 
-    def _make_link(self, options: BrokerOptions, stack: ExitStack) -> BrokerConnection:
+    def _make_connection(self, options: BrokerOptions, stack: ExitStack) -> BrokerConnection:
         if options.url is None:
             self.broker = Broker(self.depot.data_dir, options)
             stack.callback(self.broker.stop)
         endpoint = self.broker.endpoint if self.broker else external_endpoint(options)
         # The broker keeps messages under this name, which is the same for a restored depot.
         client_id = "wirewatch-" + hashlib.sha256(Keys(self.depot.data_dir).ca_pem.encode()).hexdigest()[:12]
-        link = BrokerConnection(endpoint, client_id)
-        stack.callback(link.close)
+        client = BrokerConnection(endpoint, client_id)
+        stack.callback(client.close)
         facts = {"host": endpoint.host, "port": endpoint.port, "external": self.broker is None}
         with self.depot.database.operation() as connection:
             remember_broker(
                 connection, options.address, ca_pem=None if self.broker else endpoint.ca_pem, **facts
             )
-        return link
+        return client
 
-    def _await_link(self, link: BrokerConnection) -> None:
+    def _await_connection(self, client: BrokerConnection) -> None:
         """An external broker that is merely out of reach may yet come up, so that is no error."""
         broker = self.broker
-        deadline = time.monotonic() + (_CONNECT_PATIENCE_S if broker else _EXTERNAL_PATIENCE_S)
-        while not (broker.is_admitting if broker else link.problem is None):
+        deadline = time.monotonic() + (_CONNECT_TIMEOUT_S if broker else _EXTERNAL_TIMEOUT_S)
+        while not (broker.is_admitting if broker else client.problem is None):
             late = time.monotonic() > deadline
-            if link.refused or (broker and (late or broker.deaths or self._worker.broker_problem)):
-                detail = f" ({self._worker.broker_problem or broker.log.last_words()})" if broker else ""
-                raise SetupError(f"cannot use the broker at {link.address}: {link.problem}{detail}")
+            if client.refused or (broker and (late or broker.deaths or self._worker.broker_problem)):
+                detail = f" ({self._worker.broker_problem or broker.log.last_error()})" if broker else ""
+                raise SetupError(f"cannot use the broker at {client.address}: {client.problem}{detail}")
             if late:
                 return
             time.sleep(0.01)
@@ -195,13 +197,13 @@ class Monitor:
             self._worker.call(function).result(max(0, deadline - time.monotonic()))
         except TimeoutError:
             raise SetupError(
-                f"the monitor has not caught up: {'; '.join(self._troubles()) or 'it is busy'}"
+                f"the monitor has not caught up: {'; '.join(self._outages()) or 'it is busy'}"
             ) from None
 
     def _await_echo(self, deadline: float) -> None:
-        patience_s = 1.0
-        while self._link:
-            self._call(self._link.send_echo, deadline)
-            if self._link.echo.wait(min(patience_s, deadline - time.monotonic())):
+        failures = 0
+        while self._mqtt:
+            self._call(self._mqtt.send_echo, deadline)
+            if self._mqtt.echo.wait(backoff_s(_FIRST_ECHO_WAIT_S, deadline - time.monotonic(), failures)):
                 return
-            patience_s *= 2
+            failures += 1

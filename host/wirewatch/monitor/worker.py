@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from paho.mqtt.client import MQTTMessageInfo
 from sqlalchemy.exc import OperationalError
 
-from wirewatch.durations import HOUR_S
+from wirewatch.durations import HOUR_S, backoff_s
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.evaluation.alarm_service import AlarmService
 from wirewatch.monitor.mqtt.broker import Broker, Login
@@ -40,7 +40,7 @@ _MESSAGES_SHARE = 4
 _START_BUDGET_S = 2.0  # most depots are then ready before their first page is asked for
 _IDLE_S = 0.002
 _FIRST_RETRY_S = 0.25
-_LAST_RETRY_S = 5.0
+_LONGEST_RETRY_S = 5.0
 _UNPUBLISHED = mqtt_outbox.select().order_by(mqtt_outbox.c.id).limit(100)
 _LOGINS = (
     sa.select(logins.c.name, logins.c.role, logins.c.nonce).where(~logins.c.revoked).order_by(logins.c.name)
@@ -50,27 +50,26 @@ _LOGINS = (
 class Worker:
     """Other threads may read its public attributes, and use `call` and `stop`."""
 
-    def __init__(self, store: Depot, link: BrokerConnection | None, broker: Broker | None) -> None:
+    def __init__(self, store: Depot, connection: BrokerConnection | None, broker: Broker | None) -> None:
         self.counts: Counter[str] = Counter()
         self.revision = 0
         self.problem: str | None = None
         self.broker_problem: str | None = None
         self.longest_deferred: tuple[str, int] | None = None  # the sender, and the time of arrival
         self.alive_at = time.monotonic()
-        self._depot, self._link, self._broker = store, link, broker
+        self._depot, self._mqtt, self._broker = store, connection, broker
         self._calls: queue.SimpleQueue[tuple[Callable[[], object], Future]] = queue.SimpleQueue()
         self._waker, self._wake_end = socket.socketpair()
         self._stopping = False
-        self._stamp: tuple[int, str] | None = (
-            None  # of the database as it was last seen; None after a failure
-        )
+        # Of the database as it was last seen. None after a failure.
+        self._stamp: tuple[int, str] | None = None
         self._access: tuple[list[Login], list[str]] = ([], [])
         self._published: dict[int, MQTTMessageInfo] = {}
         self._tick_at = self._retry_at = 0.0
         self._has_jobs = False  # the last tick left some undone
-        self._retry_s = _FIRST_RETRY_S
-        self._retained_hour = 0
-        self._unretained: list[int] = []
+        self._failures = 0
+        self._retention_hour = 0
+        self._sites_to_prune: list[int] = []
         self.alarm_service: AlarmService
         with self._transaction() as intake:
             self.alarm_service.do_jobs(intake.connection, intake.now_s, _START_BUDGET_S, hurry=False)
@@ -123,8 +122,8 @@ class Worker:
         if self._has_jobs and not self.problem:
             wait_s = _IDLE_S
         is_busy = False
-        if self._link:
-            is_busy = self._link.exchange(wait_s, self._waker)
+        if self._mqtt:
+            is_busy = self._mqtt.exchange(wait_s, self._waker)
         else:
             select.select([self._waker], [], [], wait_s)
         with suppress(BlockingIOError):
@@ -136,15 +135,15 @@ class Worker:
         if problem != self.problem and not isinstance(error, OperationalError | OSError):
             _log.error("The monitor has met an unexpected error", exc_info=error)
         self.problem = problem
-        self._retry_at = time.monotonic() + self._retry_s
-        self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+        self._retry_at = time.monotonic() + backoff_s(_FIRST_RETRY_S, _LONGEST_RETRY_S, self._failures)
+        self._failures += 1
 
     def _work(self, is_busy: bool) -> None:
-        if self._link and self._link.inbox:
-            self._take(self._link.inbox[:])
+        if self._mqtt and self._mqtt.inbox:
+            self._take(self._mqtt.inbox[:])
         if self.problem or time.monotonic() >= self._tick_at or (self._has_jobs and not is_busy):
             self._tick(hurry=False)
-        self.problem, self._retry_s = None, _FIRST_RETRY_S
+        self.problem, self._failures = None, 0
         while not self._calls.empty():
             function, future = self._calls.get()
             try:
@@ -153,7 +152,7 @@ class Worker:
                 future.set_exception(error)
 
     def _take(self, arrivals: list[Arrival]) -> None:
-        """A message that trips a bug is found by halving, and set aside."""
+        """A message that causes an unexpected error is found by halving, and rejected."""
         try:
             with self._transaction() as intake:
                 intake.take(arrivals)
@@ -164,9 +163,9 @@ class Worker:
                 return
             _log.exception("A message on %s could not be dealt with", arrivals[0].topic)
             with self._transaction() as intake:
-                intake.set_aside(arrivals[0], f"it tripped a bug: {error}")
-        if self._link and arrivals[0].deferred_id is None:
-            self._link.acknowledge(len(arrivals))
+                intake.reject_message(arrivals[0], f"it caused an unexpected error: {error}")
+        if self._mqtt and arrivals[0].deferred_id is None:
+            self._mqtt.acknowledge(len(arrivals))
 
     def _tick(self, *, hurry: bool) -> None:
         started, budget_s = time.monotonic(), math.inf if hurry else _JOBS_BUDGET_S
@@ -175,16 +174,16 @@ class Worker:
             more = self.alarm_service.do_jobs(connection, now_s, budget_s, hurry=hurry)
             self.alarm_service.pass_time(connection, now_s, hurry=hurry)
             self._apply_retention(connection, now_s, budget_s)
-            news = self._unpublished(connection)
+            messages = self._unpublished(connection)
             deferred = self._deferred.next_turn(connection)
-        for row in news:
-            if self._link:
-                self._published[row.id] = self._link.publish(row.topic, row.payload.encode(), qos=1)
+        for row in messages:
+            if self._mqtt:
+                self._published[row.id] = self._mqtt.publish(row.topic, row.payload.encode(), qos=1)
         if deferred:
             self._take(deferred)
         self.longest_deferred = self._deferred.longest_waiting()
         self._has_jobs = more or bool(deferred)
-        pause_s = max(0 if news else _TICK_S, _MESSAGES_SHARE * min(time.monotonic() - started, _TICK_S))
+        pause_s = max(0 if messages else _TICK_S, _MESSAGES_SHARE * min(time.monotonic() - started, _TICK_S))
         self._tick_at = time.monotonic() + pause_s
 
     @contextmanager
@@ -222,11 +221,11 @@ class Worker:
         self.revision += self.alarm_service.changes
         self.alarm_service.changes = 0
         for to, payload in intake.outgoing:
-            if self._link:
-                self._link.publish(to, payload)
+            if self._mqtt:
+                self._mqtt.publish(to, payload)
 
     def _unpublished(self, connection: sa.Connection) -> list[sa.Row]:
-        if self._link is None or self._link.problem:
+        if self._mqtt is None or self._mqtt.problem:
             self._published = {}
             return []
         if accepted := [
@@ -243,19 +242,19 @@ class Worker:
     def _apply_retention(self, connection: sa.Connection, now_s: int, budget_s: float) -> None:
         """A few sites at a time, since years of readings take minutes to delete."""
         keep_from_s = self.alarm_service.policy.keep_from_s(now_s)
-        if keep_from_s // HOUR_S != self._retained_hour and not self._unretained:
-            self._retained_hour = keep_from_s // HOUR_S
-            self._unretained = list(connection.scalars(sa.select(sites.c.id))) if keep_from_s else []
+        if keep_from_s // HOUR_S != self._retention_hour and not self._sites_to_prune:
+            self._retention_hour = keep_from_s // HOUR_S
+            self._sites_to_prune = list(connection.scalars(sa.select(sites.c.id))) if keep_from_s else []
         deadline = time.monotonic() + budget_s
-        while self._unretained and time.monotonic() < deadline:
-            history.delete_before(connection, self._unretained.pop(), keep_from_s)
+        while self._sites_to_prune and time.monotonic() < deadline:
+            history.delete_before(connection, self._sites_to_prune.pop(), keep_from_s)
 
     def _supervise_broker(self) -> None:
-        if self._broker is None or self._link is None:
+        if self._broker is None or self._mqtt is None:
             return
         try:
             self._broker.keep_running()
-            if self._link.problem is None:
+            if self._mqtt.problem is None:
                 self._broker.admit(*self._access)
             self.broker_problem = None
         except OSError as error:

@@ -2,14 +2,14 @@
 
 from wirewatch.tables.columns import Column, ColumnKind, TableOptions
 from wirewatch.tables.reader import read_table
-from wirewatch.tables.units import UnitDoubt, unit_question
+from wirewatch.tables.units import UncertainUnit, unit_question
 from wirewatch.tables.writer import appending, csv_text, write_table
 
 __all__ = [
     "Column",
     "ColumnKind",
     "TableOptions",
-    "UnitDoubt",
+    "UncertainUnit",
     "appending",
     "csv_text",
     "read_table",

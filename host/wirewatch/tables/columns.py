@@ -99,8 +99,8 @@ def match_headers(
                 continue
             # The user's own spelling picks one of two headers that differ only in their units.
             fits = [
-                ranks[name] + (0 if ranks[name] and doubt == _WITH_UNIT else doubt)
-                for name, doubt in _names_in(header, column)
+                ranks[name] + (0 if ranks[name] and penalty == _WITH_UNIT else penalty)
+                for name, penalty in _names_in(header, column)
                 if name in ranks
             ]
             if fits:
@@ -124,12 +124,12 @@ def _names_in(header: str, column: Column) -> Iterator[tuple[str, float]]:
         if len(rest) == 1 and header.rstrip().endswith(tuple(")]）")) and not is_unit(rest[0]):
             yield squash(first), _WITH_UNIT
         return
-    doubt = _WITH_UNIT if len(rest) < 2 else _WITH_MORE
-    yield squash(first), doubt
+    penalty = _WITH_UNIT if len(rest) < 2 else _WITH_MORE
+    yield squash(first), penalty
     yield squash(re.sub(r"(?i)[\s_](?:avg|mean|smp)$", "", first)), _WITH_MORE
     for name, ending in word_splits(first):
         if as_unit(ending, column.unit) if column.kind is ColumnKind.NUMBER else zone_in(ending) is not None:
-            yield squash(name), doubt
+            yield squash(name), penalty
 
 
 def _unit_of(header: str, column: Column) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, zip_longest
 
 import polars as pl
 
@@ -56,6 +57,33 @@ def header_rank(row: Sequence[str], score: HeaderScore) -> tuple[int, ...]:
     """The header names the most wanted columns. Failing that, it is the row with the most words."""
     words = sum(bool(re.match(r"[\s_]*[^\W\d]", cell)) for cell in row)
     return *(score(row[:MAX_COLUMNS]) if words else (0, 0)), words, any(row)
+
+
+def two_row_header(upper: Sequence[str], lower: Sequence[str], score: HeaderScore) -> list[str] | None:
+    """The one header that two rows make, if cells of the upper row are merged over several columns."""
+    pairs = list(zip_longest(map(str.strip, upper[:MAX_COLUMNS]), map(str.strip, lower), fillvalue=""))
+    upper, lower = [above for above, _ in pairs], [below for _, below in pairs]
+    groups = list(accumulate(upper, lambda left, cell: cell or left))
+    is_merged = any(
+        left == group != "" and cell for left, group, cell in zip(groups, groups[1:], lower[1:], strict=False)
+    )
+    if len(pairs) > MAX_COLUMNS or not is_merged or any(re.match(r"[+-]?\d", cell) for cell in lower):
+        return None
+    repeats = _has_repeats(lower)
+    # A name that is clear by itself, such as "Pulley ratio" under "Dimensions", needs no group.
+    headers = [
+        above if not below else below if not repeats and score([below])[1] else f"{group} {below}".strip()
+        for group, (above, below) in zip(groups, pairs, strict=True)
+    ]
+    joined, of_upper, of_lower = score(headers), score(upper), score(lower)
+    is_needed = repeats or joined[0] > of_lower[0] or (not upper[0] and of_upper[1] > 0)
+    is_better = is_needed and joined[0] >= max(of_upper[0], of_lower[0], 1) and not _has_repeats(headers)
+    return headers if is_better else None
+
+
+def _has_repeats(row: Sequence[str]) -> bool:
+    names = list(filter(None, row))
+    return len(set(names)) < len(names)
 
 
 def check_limit(count: int, limit: int, what: str) -> None:

@@ -1,4 +1,4 @@
-"""A column of numbers in a unit: converting it, taking out failure codes, and doubting the unit."""
+"""A column of numbers in a unit: converting it, taking out failure codes, and checking the unit."""
 
 import re
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from wirewatch.errors import InputError
 from wirewatch.tables.columns import Column, TableOptions
 from wirewatch.tables.headers import as_unit
 from wirewatch.tables.numbers import NO_VALUE, is_failure_code, parse_numbers
-from wirewatch.tables.units import UnitDoubt, conversion, convertible, likely_unit, unit_question
+from wirewatch.tables.units import UncertainUnit, conversion, convertible, likely_unit, unit_question
 
 _SAMPLES_OF_A_PIECE = 200
 _MOST_INCHES = 200  # five metres
@@ -54,28 +54,28 @@ class NumberReader:
             self._samples += known.gather_every(1 + known.len() // _SAMPLES_OF_A_PIECE).to_list()
         return numbers
 
-    def doubt(self, beside_fahrenheit: bool) -> UnitDoubt | None:
+    def check_unit(self, beside_fahrenheit: bool) -> UncertainUnit | None:
         column = self.column
         if self.is_confirmed or not (self._samples and column.typical and column.unit):
             return None
         median, (low, high) = float(np.median(self._samples)), column.typical
         if beside_fahrenheit and not self.stated_unit and column.unit == "mm" and 0 < median < _MOST_INCHES:
             seen = f"is typically {median:g} and names no unit, beside degrees Fahrenheit"
-            return UnitDoubt(column.name, seen, "in", column.unit)
+            return UncertainUnit(column.name, seen, "in", column.unit)
         if low <= median <= high:
             return None
         likely = None if self.stated_unit else likely_unit(median, column.unit, column.typical)
-        return UnitDoubt(
+        return UncertainUnit(
             column.name, f"is typically {median:g}, where {low:g} to {high:g} is usual", likely, column.unit
         )
 
 
 def question_units(readers: Collection[NumberReader]) -> None:
-    """One question covers every doubtful column, so that half an answer cannot pass for a whole one."""
-    units = (doubt.likely_unit if (doubt := each.doubt(False)) else each.stated_unit for each in readers)
+    """One question covers every uncertain column, so that half an answer cannot pass for a whole one."""
+    units = (found.likely_unit if (found := each.check_unit(False)) else each.stated_unit for each in readers)
     has_fahrenheit = any(conversion(unit or "", "F") == (1, 0) for unit in units)
-    if doubts := {doubt.column: doubt for each in readers if (doubt := each.doubt(has_fahrenheit))}:
-        raise unit_question(sorted(doubts.values(), key=lambda doubt: doubt.assumed_unit))
+    if uncertain := {found.column: found for each in readers if (found := each.check_unit(has_fahrenheit))}:
+        raise unit_question(sorted(uncertain.values(), key=lambda found: found.assumed_unit))
 
 
 def _stated_unit(

@@ -9,7 +9,7 @@ from wirewatch.errors import InputError
 from wirewatch.tables.units import conversion
 
 # In 1,234 and 1.234 the mark may be decimal or group thousands. Any other number shows which it is.
-_DOUBTFUL = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _SHAPES = {
     mark: rf"^[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?$"
     for mark, group in (".,", ",.")
@@ -48,10 +48,10 @@ def decimal_mark(columns: Iterable[pl.Series], separator: str | None) -> str | N
     numbers = numbers.str.replace(_TRAILING_UNIT, "$1")
     with_point, with_comma = (numbers.str.contains(shape) for shape in _SHAPES.values())
     proven = {".": (with_point & ~with_comma).any(), ",": (with_comma & ~with_point).any()}
-    doubtful = numbers.filter(numbers.str.contains(_DOUBTFUL))
-    if proven["."] == proven[","] and doubtful.len():
+    ambiguous = numbers.filter(numbers.str.contains(_AMBIGUOUS))
+    if proven["."] == proven[","] and ambiguous.len():
         raise InputError(
-            f"in {doubtful.min()!r} the mark may be decimal or group thousands; "
+            f"in {ambiguous.min()!r} the mark may be decimal or group thousands; "
             "say which with --decimal point or comma"
         )
     return "," if proven[","] else "." if proven["."] else None

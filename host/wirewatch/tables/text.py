@@ -23,6 +23,7 @@ from wirewatch.tables.grid import (
     check_expansion,
     check_limit,
     header_rank,
+    two_row_header,
 )
 
 BLOCK_BYTES = 4 << 20
@@ -161,4 +162,13 @@ def _find_header(lines: list[bytes], score: HeaderScore) -> tuple[list[str], lis
     best = max(candidates, key=lambda candidate: header_rank(candidate[1], score), default=None)
     if best is None or not any(header.strip() for header in best[1]):
         raise EmptyTableError
-    return [text.strip() for text in texts[: best[0]]], *best[1:]
+    start, headers, end, separator = best
+    rows = [candidate[:3] for candidate in candidates if candidate[3] == separator]
+    pairs = [(best[:3], row) for row in rows if row[0] == end] + [
+        (row, best[:3]) for row in rows if row[2] == start
+    ]
+    for (first, upper, _), (_, lower, last) in pairs:
+        if both := two_row_header(upper, lower, score):
+            start, headers, end = first, both, last
+            break
+    return [text.strip() for text in texts[:start]], headers, end, separator

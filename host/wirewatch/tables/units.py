@@ -36,25 +36,25 @@ _LIKELY = {"mm": ("m",), "C": ("F", "K", "0.1C", "0.01C"), "km": ("m",)}
 
 
 @dataclass(frozen=True)
-class UnitDoubt:
+class UncertainUnit:
     column: str
     seen: str  # follows the column's name: "is typically 68, where -45 to 45 is usual"
     likely_unit: str | None
     assumed_unit: str
 
 
-def unit_question(doubts: Sequence[UnitDoubt]) -> InputError:
-    """One question about all of a file's doubtful columns, which ends with the options that answer it."""
+def unit_question(columns: Sequence[UncertainUnit]) -> InputError:
+    """One question about all of a file's uncertain columns, which ends with the options that answer it."""
 
     def answer(units: Sequence[str]) -> str:
-        pairs = zip(doubts, units, strict=True)
-        return " ".join(f"--unit {shlex.quote(f'{doubt.column}={unit}')}" for doubt, unit in pairs)
+        pairs = zip(columns, units, strict=True)
+        return " ".join(f"--unit {shlex.quote(f'{each.column}={unit}')}" for each, unit in pairs)
 
-    seen = "; ".join(f"{doubt.column} {doubt.seen}" for doubt in doubts)
+    seen = "; ".join(f"{each.column} {each.seen}" for each in columns)
     return InputError(
-        f"{seen}. {'Are they in other units' if len(doubts) > 1 else 'Is it in another unit'}? "
-        f"If not, confirm with {answer([doubt.assumed_unit for doubt in doubts])}. "
-        f"If so, say which, as in {answer([doubt.likely_unit or 'UNIT' for doubt in doubts])}"
+        f"{seen}. {'Are they in other units' if len(columns) > 1 else 'Is it in another unit'}? "
+        f"If not, confirm with {answer([each.assumed_unit for each in columns])}. "
+        f"If so, say which, as in {answer([each.likely_unit or 'UNIT' for each in columns])}"
     )
 
 

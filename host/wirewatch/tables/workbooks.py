@@ -15,7 +15,15 @@ import polars as pl
 
 from wirewatch.errors import InputError
 from wirewatch.tables import grid
-from wirewatch.tables.grid import Cells, HeaderScore, Table, check_expansion, check_limit, header_rank
+from wirewatch.tables.grid import (
+    Cells,
+    HeaderScore,
+    Table,
+    check_expansion,
+    check_limit,
+    header_rank,
+    two_row_header,
+)
 
 MAX_SHEET_CELLS = 30_000_000
 MAX_EMPTY_SHEET_CELLS = 10_000_000
@@ -57,12 +65,17 @@ def _sheet_pieces(book: fastexcel.ExcelReader, name: str, score: HeaderScore) ->
     if not top:
         return
     number = max(range(len(top)), key=lambda number: header_rank(top[number], score))
-    title = [" ".join(row).strip() for row in top[:number]]
+    headers, first = top[number], number
+    for upper in (number, number - 1):
+        if 0 <= upper < len(top) - 1 and (both := two_row_header(top[upper], top[upper + 1], score)):
+            headers, first, number = both, upper, upper + 1
+            break
+    title = [" ".join(row).strip() for row in top[:first]]
     sheet.columns = [str(index) for index in range(sheet.width)]
     step = grid.PIECE_CELLS // sheet.width
     for start in range(number + 1, sheet.height + 1, step):
         progress = min(1, (start + step) / (sheet.height + 1))
-        yield Cells(top[number], sheet.slice(start, step), start + 1, title, progress=progress)
+        yield Cells(headers, sheet.slice(start, step), start + 1, title, progress=progress)
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:

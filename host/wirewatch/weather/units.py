@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from wirewatch.errors import InputError
-from wirewatch.tables import UnitDoubt, unit_question
+from wirewatch.tables import UncertainUnit, unit_question
 from wirewatch.tables.units import conversion
 from wirewatch.weather.records import MEASUREMENTS
 
@@ -68,7 +68,7 @@ def question(
     if seen:
         tenths = all((numbers[n] % 1 == 0).all() for n in seen) and max(numbers[n].max() for n in seen) > 125
         doubts = [
-            UnitDoubt(name, seen[name], _likely(name, values, tenths, bool(foreign)), unit_of(name))
+            UncertainUnit(name, seen[name], _likely(name, values, tenths, bool(foreign)), unit_of(name))
             for name, values in numbers.items()
             if name in seen
         ]

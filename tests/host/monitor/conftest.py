@@ -1,7 +1,7 @@
 import pytest
 
 from tests.host.monitor.receivers import Webhook
-from tests.host.monitor.rig import BY, Clock
+from tests.host.monitor.rig import BY, DAY_S, NOON_S, Clock, add_sites, calm, trained_model
 from tests.host.monitor.servers import Postgres
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.mqtt.options import BrokerOptions
@@ -48,6 +48,15 @@ def evaluator(depot):
     """A monitor with no broker."""
     with Monitor(depot, None) as monitor:
         yield monitor
+
+
+@pytest.fixture
+def site_id(depot, evaluator):
+    """Site "a", trained and healthy until noon."""
+    (site_id,) = add_sites(depot, "a")
+    depot.models.ship(depot.models.add({"a": trained_model()}, by=BY), by=BY)
+    evaluator.preload({"a": calm(NOON_S - DAY_S, NOON_S)})
+    return site_id
 
 
 @pytest.fixture

@@ -32,14 +32,6 @@ FAULTS = {
 
 
 @pytest.fixture
-def site_id(depot, evaluator):
-    (site_id,) = add_sites(depot, "a")
-    depot.models.ship(depot.models.add({"a": trained_model()}, by=BY), by=BY)
-    evaluator.preload({"a": calm(NOON_S - DAY_S, NOON_S)})
-    return site_id
-
-
-@pytest.fixture
 def send(evaluator, clock):
     def send(make, fault=lambda times_s: times_s, duration_s=120, device="a"):
         readings = make(clock.now_s, clock.now_s + duration_s)

@@ -35,7 +35,8 @@ def test_the_manual_works_beside_a_running_monitor(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     said = ""
     with ExitStack() as stack:
-        for line in shown_commands("docs/monitor.md"):
+        pages = ("docs/monitor.md", "docs/broker.md", "docs/storage.md", "docs/work.md", "docs/replacing.md")
+        for line in [line for page in pages for line in shown_commands(page)]:
             # test_survival starts the command itself. Here it needs a free port and something to watch.
             if line == "wirewatch monitor --data depot":
                 depot = stack.enter_context(Depot(Path("depot")))

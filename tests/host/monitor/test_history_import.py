@@ -97,6 +97,21 @@ def test_work_explains_an_adjustment_and_impossible_times_are_left_out(depot, tm
     assert "left out 2 reading(s)" in caplog.text
 
 
+def test_an_import_that_is_older_than_the_retention_period_finds_its_alarms_and_says_so(
+    depot, evaluator, tmp_path, clock, caplog
+):
+    add_sites(depot, "a")
+    depot.set_policy(by=BY, retention_days=7)
+
+    def let_the_monitor_delete(step, share):
+        clock.now_s += HOUR_S
+        evaluator.catch_up()
+
+    (result,) = run_import(depot, save(tmp_path / "a.csv", REPAIRED), progress=let_the_monitor_delete)
+    assert result.alarms == {"break": 1}
+    assert "retention_days is 7, so the monitor will delete the readings before 2024-05-25" in caplog.text
+
+
 def test_files_trained_in_turn_keep_their_own_models_and_a_period_is_obeyed(tmp_path):
     deeper = HEALTHY.copy()
     deeper["displacement_mm"] += 400

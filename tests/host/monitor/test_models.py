@@ -5,8 +5,8 @@ import pytest
 from tests.host.monitor.rig import BY, DAY_S, HOUR_S, NOON_S, add_sites, calm, site, trained_model
 from tests.host.monitor.servers import eventually
 from wirewatch.errors import InputError
+from wirewatch.monitor.new_sites import NewSiteTrainer
 from wirewatch.monitor.rollout.healthy_readings import healthy_readings
-from wirewatch.monitor.rollout.new_sites import NewSiteTrainer
 from wirewatch.monitor.store.baselines import read_baselines
 from wirewatch.training import train
 from wirewatch_sim.line.line import simulate

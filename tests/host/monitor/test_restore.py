@@ -63,6 +63,16 @@ def test_lost_accounts_come_from_the_backup(depot, saved, mishap):
     mishap(depot.data_dir / "accounts.db")
     assert restore(depot, backup, by=BY).users == ["demoted", "leaver"]
     assert accounts.check_password("leaver", PASSWORD)
+    assert accounts.tokens() == []
+
+
+def test_a_new_server_gets_the_tokens_only_on_request(saved, tmp_path):
+    _, backup, secrets = saved
+    said = wirewatch("restore", backup, "--data", tmp_path / "new")
+    assert "no longer work: x of leaver, x of demoted" in said
+    assert Accounts(tmp_path / "new").holder("token", secrets["leaver"]) is None
+    wirewatch("restore", backup, "--with-accounts", "--data", tmp_path / "new")
+    assert Accounts(tmp_path / "new").holder("token", secrets["leaver"]).name == "leaver"
 
 
 def test_a_released_backup_restores_whole(tmp_path, either_database):

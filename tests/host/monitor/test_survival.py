@@ -91,6 +91,18 @@ def test_a_stop_on_a_full_disk_leaves_the_broker_running_with_its_queue(depot):
     assert stored_times(depot, site_id) == TIMES_S[:50]
 
 
+def test_the_broker_saves_its_queue_in_the_space_that_was_reserved(depot, monkeypatch):
+    folder, disk_usage = depot.data_dir / "broker", shutil.disk_usage
+    with Monitor(depot, BrokerOptions(port=0)):
+        reserved = (folder / "reserve").stat().st_blocks * 512
+        monkeypatch.setattr(
+            shutil,
+            "disk_usage",
+            lambda path: disk_usage(path)._replace(free=0 if (folder / "reserve").exists() else reserved),
+        )
+    assert (folder / "mosquitto.db").stat().st_size > 0
+
+
 def test_a_database_outage_is_told_and_loses_nothing(tmp_path, postgres, clock):
     with (
         Depot(tmp_path, postgres.empty_database(), clock, create=True) as depot,

@@ -42,8 +42,8 @@ def run_page(page, webhook_url="", line_name=""):
     return "".join(wirewatch(*shlex.split(line)[1:]) for line in lines)
 
 
-def test_the_models_page(monitor):
-    said = run_page("docs/models.md")
+def test_the_pages_about_models(monitor):
+    said = run_page("docs/models.md") + run_page("docs/shipments.md")
     assert "rolls back shipment 2" in said
     assert [shipment.state for shipment in monitor.depot.shipments.all()] == [
         "released",
@@ -56,7 +56,8 @@ def test_the_models_page(monitor):
 def test_the_pages_about_notifications_alarms_and_backups(monitor, webhook):
     line = monitor.depot.sites.all()[0].site.line
     said = "".join(
-        run_page(page, webhook.url, line) for page in ("docs/notifications.md", "docs/handling-alarms.md")
+        run_page(page, webhook.url, line)
+        for page in ("docs/notifications.md", "docs/notification-rules.md", "docs/handling-alarms.md")
     )
     assert "crew took the message" in said
     assert monitor.depot.alarms.get(1).cause == "Tree on the wire"

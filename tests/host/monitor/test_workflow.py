@@ -30,15 +30,6 @@ def database_url(either_database):
 
 
 @pytest.fixture
-def site_id(depot, evaluator):
-    """Site "a", trained and healthy until noon."""
-    (site_id,) = add_sites(depot, "a")
-    depot.models.ship(depot.models.add({"a": trained_model()}, by=BY), by=BY)
-    evaluator.preload({"a": calm(NOON_S - DAY_S, NOON_S)})
-    return site_id
-
-
-@pytest.fixture
 def run(evaluator, clock):
     def run(hours, offset_mm=0, device="a"):
         clock.now_s += round(hours * HOUR_S)

@@ -11,7 +11,7 @@ import xlsxwriter
 
 from wirewatch.errors import InputError
 from wirewatch.readings import log, open_readings, read_readings, stretches
-from wirewatch.sites import Site
+from wirewatch.sites import Site, read_sites
 from wirewatch.tables import TableOptions, grid, text
 from wirewatch.work import Work
 from wirewatch.work_table import read_work
@@ -87,6 +87,20 @@ LAYOUTS = {
             AIR,
             [a / 1000 for a in A],
             B,
+        )
+    },
+    "stacks merged over their quantities": {
+        "all.csv": table("Line 7\nTime,t1-c,,t1-m,\n,Length (mm),Temp,Length (mm),Temp", ISO, A, AIR, B, AIR)
+    },
+    "the same with the time in the lower row": {
+        "all.csv": table(",t1-c,t1-c,t1-m,t1-m\ntime,a value,temp,b value,temp", ISO, A, AIR, heights(B), AIR)
+    },
+    "quantities merged over their stacks": {
+        "all.csv": table(
+            ",Height (cm),,Temperature (°F)\ntime,t1-c,t1-m,",
+            ISO,
+            *([height / 10 for height in heights(lengths)] for lengths in (A, B)),
+            FAHRENHEIT,
         )
     },
     "a row for each value": {
@@ -165,6 +179,23 @@ def test_layouts(folder, files, request):
 )
 def test_stacks_are_found_without_sites(folder, name):
     assert_same(read_readings(folder(LAYOUTS[name])))
+
+
+def test_a_workbook_with_merged_headers(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "line.xlsx") as book:
+        sheet = book.add_worksheet()
+        for cells, name in {"A1:E1": "Line 7", "A2:A3": "时间", "B2:C2": "t1-c", "D2:E2": "t1-m"}.items():
+            sheet.merge_range(cells, name)
+        sheet.write_row("B3", ["位移(mm)", "温度"] * 2)
+        for number, column in enumerate((ISO, A, AIR, B, AIR)):
+            sheet.write_column(3, number, column)
+    assert_same(read_readings(tmp_path / "line.xlsx"))
+
+
+def test_sites_under_a_merged_header(folder):
+    header = "Device,Dimensions,,,\n,Pulley ratio,Anchor distance (m),Min length (mm),Min temperature (°C)"
+    path = folder({"sites.csv": f"{header}\nw01,3,600,300,-20\n"}) / "sites.csv"
+    assert read_sites(path) == {"w01": Site("w01", 3, 600, 300, -20)}
 
 
 def test_a_sheet_for_each_logger(tmp_path, small_pieces):
@@ -321,7 +352,7 @@ def test_an_unknown_unit_is_asked_about(folder, header):
         read_readings(folder({"a.csv": own(A, f"time,temp,{header}")}))
 
 
-def test_one_question_covers_every_doubtful_column(folder):
+def test_one_question_covers_every_uncertain_column(folder):
     path = folder(
         {"a.csv": table("time,temp,length", ISO, [f + 18 for f in FAHRENHEIT], [a / 25.4 for a in A])}
     )

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from wirewatch.alarms import Alarm, describe
 from wirewatch.durations import MINUTE_S
+from wirewatch.monitor.evaluation.old_logs import OLD_S
 from wirewatch.monitor.store.alarms import amend, closing, find_alarms
 from wirewatch.monitor.store.audit import MONITOR
 from wirewatch.monitor.store.database import add, change
@@ -155,7 +156,7 @@ def _raise(
 ) -> AlarmRecord:
     names = ("number", "kind", "urgent", "evidence", "raised_s", "during_work")
     values: dict[str, Any] = {name: getattr(alarm, name) for name in names}
-    if _is_history(record, alarm):
+    if _is_history(record, alarm, now_s):
         values |= closing(now_s, MONITOR, _IMPORTED) | {"imported": True}
     elif lagging_s < alarm.raised_s < now_s - _BACKLOG_S:
         values["held_until_s"] = now_s + _HOLD_S
@@ -188,7 +189,7 @@ def _update(
     is_set_aside = stored.closed_s is not None or (stored.shelved_until_s or 0) > now_s
     is_news = alarm.kind != stored.kind and alarm.cleared_s is None and is_set_aside
     is_worse = alarm.urgent and (not stored.urgent or alarm.kind != stored.kind)
-    if stored.imported and _is_history(record, alarm):
+    if stored.imported and _is_history(record, alarm, now_s):
         change(
             connection, alarms, stored.id, **found, cleared_s=alarm.cleared_s, open=alarm.cleared_s is None
         )
@@ -241,9 +242,10 @@ def _is_disproved(alarm: Alarm) -> bool:
     return [each.what for each in alarm.evidence[1:]] == ["disproved"]
 
 
-def _is_history(record: SiteRecord, alarm: Alarm) -> bool:
+def _is_history(record: SiteRecord, alarm: Alarm, now_s: int) -> bool:
     last_s = max([alarm.raised_s, *(each.time_s for each in alarm.evidence)])
-    return alarm.kind != "offline" and last_s <= (record.imported_until_s or 0)
+    is_past = last_s <= (record.imported_until_s or 0) or _end_s(alarm) < now_s - OLD_S
+    return alarm.kind != "offline" and is_past
 
 
 def _may_be_same(stored: AlarmRecord, alarm: Alarm) -> bool:

@@ -7,6 +7,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,10 +18,12 @@ from wirewatch.durations import DAY_S, MINUTE_S
 from wirewatch.monitor.evaluation import alarm_log, clocks
 from wirewatch.monitor.evaluation.clocks import SenderClock
 from wirewatch.monitor.evaluation.live_line import LiveLine
+from wirewatch.monitor.evaluation.old_logs import OLD_S
 from wirewatch.monitor.evaluation.stack_facts import StackFacts, by_line, read_facts
 from wirewatch.monitor.evaluation.stack_state import LiveStack
 from wirewatch.monitor.store import audit, history, packing
 from wirewatch.monitor.store.audit import MONITOR
+from wirewatch.monitor.store.database import change
 from wirewatch.monitor.store.packing import PACKED_BYTES, UNFILTERED
 from wirewatch.monitor.store.policy import read_policy
 from wirewatch.monitor.store.records import AlarmRecord, LatestReading
@@ -33,9 +36,10 @@ _log = logging.getLogger("wirewatch.monitor")
 _START_GRACE_S = 6 * MINUTE_S
 _HEARD_PRECISION_S = MINUTE_S
 # An imported alarm that still stands becomes news once new readings have had the time to clear it.
-_URGENT_PATIENCE_S = 15 * MINUTE_S
-_OTHER_PATIENCE_S = DAY_S
+_URGENT_WAIT_S = 15 * MINUTE_S
+_OTHER_WAIT_S = DAY_S
 _UNMOVED_MM = 100
+_LONGEST_LOG_WAIT_S = 10 * MINUTE_S
 # If an engine fails, each stack is tried alone, in an empty engine.
 _ATTEMPTS = 2
 _REPLAYS_AT_ONCE = 3  # each holds a second engine in memory
@@ -114,6 +118,8 @@ class AlarmService:
         for site_id, count in zip(site_ids, counts, strict=True):
             start, end = end, end + count
             stack, part = self._stacks[site_id][0], stored[start:end]
+            if times[start] < now_s - OLD_S or stack.clock.old_readings:
+                _note_old_log(connection, stack, times[start:end], now_s)
             is_in_turn = (
                 max(stack.newest_s, clocks.EARLIEST_S) < times[start] and disorder[start] == disorder[end - 1]
             )
@@ -131,7 +137,7 @@ class AlarmService:
                 new[site_id].append(found.new)
             if len(found.late):
                 late[site_id].append(found.late)
-        entries = [*self._judge(connection, new, now_s), *self._set_aside(connection, late, now_s)]
+        entries = [*self._judge(connection, new, now_s), *self._take_late(connection, late, now_s)]
         if entries:
             connection.execute(
                 journal.insert(), [{"site_id": site, "readings": data} for site, data in entries]
@@ -156,7 +162,12 @@ class AlarmService:
             line.pass_time(connection, now_s)
         self._follow_up(connection, self._lines, now_s)
         for stored in alarm_log.unclaimed_or_imported(connection):
-            if (found := self._stacks.get(stored.site_id)) and found[1].is_informed:
+            if (found := self._stacks.get(stored.site_id)) is None:
+                continue
+            if _outlasts_old_log(found[0], stored, now_s, hurry):
+                alarm_log.reopen_imported(connection, stored, now_s)
+                self.changes += 1
+            elif found[1].knows_history:
                 self._review(connection, found[0], stored, now_s)
 
     def do_jobs(self, connection: sa.Connection, now_s: int, budget_s: float, *, hurry: bool) -> bool:
@@ -167,7 +178,7 @@ class AlarmService:
 
     def _jobs(self, connection: sa.Connection, now_s: int, hurry: bool) -> Iterator[None]:
         yield from self._replays(
-            connection, [line for line in self._lines if not line.is_informed], now_s, hurry
+            connection, [line for line in self._lines if not line.knows_history], now_s, hurry
         )
         # Journals come before late readings, so that one replay serves the whole of a flood of backlogs.
         full = [stack for stack, _ in self._stacks.values() if stack.journal_is_full(now_s)]
@@ -264,7 +275,7 @@ class AlarmService:
             for site_id, span in spans.items()
         ]
 
-    def _set_aside(
+    def _take_late(
         self, connection: sa.Connection, late: dict[int, list[np.ndarray]], now_s: int
     ) -> Iterator[tuple[int, bytes]]:
         for site_id, parts in late.items():
@@ -312,10 +323,10 @@ class AlarmService:
                 alarm_log.clear(connection, stored, cleared_s or now_s, now_s)
                 self.changes += 1
         elif stack.first_live_s and stack.newest_s > (until_s := stack.record.imported_until_s or 0):
-            patience_s = _URGENT_PATIENCE_S if stored.urgent else _OTHER_PATIENCE_S
+            wait_s = _URGENT_WAIT_S if stored.urgent else _OTHER_WAIT_S
             last_mm = history.read(connection, stored.site_id, until_s, until_s + 1)["displacement_mm"]
             has_moved = (abs(last_mm - stack.newest["displacement_mm"]) > _UNMOVED_MM).any()
-            if stack.newest_s >= stack.first_live_s + patience_s or (stored.urgent and not has_moved):
+            if stack.newest_s >= stack.first_live_s + wait_s or (stored.urgent and not has_moved):
                 alarm_log.reopen_imported(connection, stored, now_s)
                 self.changes += 1
 
@@ -335,6 +346,25 @@ def _load(connection: sa.Connection, facts: StackFacts, now_s: int) -> LiveStack
     stack = LiveStack(facts, SenderClock(record.clock_error_s), newest, newest_s, record.heard_s, saved)
     stack.note_entries(*history.journal_size(connection, record.id), now_s)
     return stack
+
+
+def _note_old_log(connection: sa.Connection, stack: LiveStack, times_s: list[int], now_s: int) -> None:
+    """The alarms in an old log are history, as those of imported files are."""
+    old = stack.clock.note_old_readings(times_s, stack.newest_s, now_s)
+    if old and old.is_log:
+        stack.log_until_s = max(stack.log_until_s, old.last_s)
+        if old.last_s > (stack.record.imported_until_s or 0):
+            stack.facts.record = replace(stack.record, imported_until_s=old.last_s)
+            change(connection, sites, stack.record.id, imported_until_s=old.last_s)
+
+
+def _outlasts_old_log(stack: LiveStack, stored: AlarmRecord, now_s: int, hurry: bool) -> bool:
+    """An alarm that stands when the log ends may be a present fault, seen with a wrong clock."""
+    if not stored.imported or stored.raised_s > stack.log_until_s:
+        return False
+    old = stack.clock.old_readings
+    is_arriving = old and old.started_s <= stored.recorded_s and not old.has_ended(now_s)
+    return hurry or not is_arriving or now_s >= stored.recorded_s + _LONGEST_LOG_WAIT_S
 
 
 def _stored_near(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
+from wirewatch.monitor.evaluation.old_logs import OLD_S, OldReadings
 from wirewatch.monitor.store.packing import REDATED, UNFILTERED
 
 # A clock that has lost its time starts again in 1970, 1980, 2000 or 2004.
@@ -14,7 +15,6 @@ SLACK_S = 10 * MINUTE_S
 
 NEAR_S = 20 * MINUTE_S
 _MAX_AHEAD_S = DAY_S
-_MAX_LATE_S = 31 * DAY_S  # a board's queue holds 7 days
 _ROUNDING = 0.06  # a reading that is sent again may have been rounded to 0.1
 _OTHER_LEVEL_MM = 100  # weather moves no weights so far and back within NEAR_S
 _FALL_MM = 400  # no sun lengthens a wire so much
@@ -24,6 +24,7 @@ _UPLOAD_S = MINUTE_S
 _SMALL_STEP_S = HOUR_S
 _PACE_LEAST_S = 20
 _PACE_TOLERANCE = 0.25
+_SLOWEST_LOG_PACE = 2.0
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,24 @@ class SenderClock:
     """What is known of the clock of one stack's sender."""
 
     error_s: int | None = None  # how far ahead it is; None while it is believed
+    old_readings: OldReadings | None = None
     _is_behind: bool = False
     _last_late: tuple[int, int] | None = None  # a time and its arrival, if nothing new has come since
 
     def believe(self) -> None:
         self.error_s, self._is_behind, self._last_late = None, False, None
+
+    def note_old_readings(self, times_s: list[int], newest_s: int, now_s: int) -> OldReadings | None:
+        """Take a message's times. Return the old readings that it starts or continues."""
+        if self.old_readings and self.old_readings.has_ended(now_s):
+            self.old_readings = None
+        if possible_s := [time_s for time_s in times_s if time_s >= EARLIEST_S]:
+            first_s = min(possible_s)
+            if self.old_readings is None and first_s < now_s - OLD_S:
+                self.old_readings = OldReadings(first_s, first_s, now_s, newest_s)
+            if self.old_readings:
+                self.old_readings.add(first_s, max(possible_s), now_s)
+        return self.old_readings
 
     def sort(
         self,
@@ -95,28 +109,33 @@ class SenderClock:
         """Whether readings that are dated before the newest were in fact taken after it."""
         last = behind[-1]
         last_s = int(last["time_s"])
-        keeps_pace = self._keeps_pace(last_s, now_s) and last["parameter_version"] == UNFILTERED
+        # Our boards send no old logs, and the monitor sets their clocks.
+        is_logger, pace = last["parameter_version"] == UNFILTERED, self._pace(last_s, now_s)
+        keeps_pace = is_logger and abs(pace - 1) <= _PACE_TOLERANCE
         near = known[abs(known["time_s"] - last_s) <= NEAR_S]
         is_between = (near["time_s"] < last_s).any() and (near["time_s"] > last_s).any()
         is_below_near = (last["displacement_mm"] - near["displacement_mm"] > _OTHER_LEVEL_MM).all()
         if is_between and (is_below_near or _has_no_gap(near["time_s"])):
             return True
         span_s, passed_s = np.ptp(behind["time_s"]), max(0, now_s - newest["time_s"])
-        if span_s > passed_s + SLACK_S:
+        old = self.old_readings
+        if span_s > passed_s + SLACK_S or (old and old.span_s > now_s - old.newest_before_s + SLACK_S):
             return False
         warming_mm = np.nan_to_num(slope_mm_per_k * (last["temperature_c"] - newest["temperature_c"]))
         is_below_newest = last["displacement_mm"] - newest["displacement_mm"] - warming_mm > _FALL_MM
         has_fallen = is_below_newest and is_below_near and (span_s <= passed_s or not len(near))
-        is_too_old = last_s < newest["time_s"] - _MAX_LATE_S and not len(near)
+        is_too_old = last_s < newest["time_s"] - OLD_S and (
+            abs(pace) < _SLOWEST_LOG_PACE if is_logger else not len(near)
+        )
         return bool(self._is_behind or keeps_pace or is_too_old or has_fallen)
 
-    def _keeps_pace(self, time_s: int, now_s: int) -> bool:
-        """A backlog comes faster than time passes. Our boards are exempt: the monitor sets their clocks."""
+    def _pace(self, time_s: int, now_s: int) -> float:
+        """How many times as fast as real time the late readings advance. NaN until that can be told."""
         earlier_s, arrived_s = self._last_late = self._last_late or (time_s, now_s)
         if (passed_s := now_s - arrived_s) < _PACE_LEAST_S:
-            return False
+            return np.nan
         self._last_late = (time_s, now_s)
-        return abs(time_s - earlier_s - passed_s) <= _PACE_TOLERANCE * passed_s
+        return (time_s - earlier_s) / passed_s
 
 
 def _has_no_gap(times_s: np.ndarray) -> bool:

@@ -35,14 +35,14 @@ def _evaluate_line(depot: Depot, stacks: dict[int, StackFacts], on_readings: Cal
     }
     with depot.database.writing() as connection:
         replay = LineReplay(connection, stacks, history.newest_times(connection, stacks), changed_s)
-    is_done, turns = False, WritePacer()
+    is_done, pacer = False, WritePacer()
     while not is_done:
         with depot.database.writing() as connection:
             count, is_done = replay.step(connection, depot.now_s())
             if is_done:
                 _hand_over(connection, replay, depot.now_s())
         on_readings(count)
-        turns.give_way()
+        pacer.pause_if_due()
 
 
 def _hand_over(connection: sa.Connection, replay: LineReplay, now_s: int) -> None:

@@ -27,7 +27,7 @@ _log = logging.getLogger("wirewatch.monitor")
 
 # Late readings come in runs, so a replay waits for a pause. These are real seconds.
 _LATE_PAUSE_S = 1.0
-_LATE_PATIENCE_S = 30.0
+_LONGEST_LATE_WAIT_S = 30.0
 # A line whose readings are always late rests this many times as long as its last replay worked.
 _REST_PER_WORK = 10
 _LONGEST_REST_S = 120.0
@@ -39,7 +39,7 @@ class LiveLine:
 
     def __init__(self, connection: sa.Connection, stacks: list[LiveStack]) -> None:
         self.stacks = {stack.record.id: stack for stack in stacks}
-        self.is_informed = False  # the engine knows the line's history
+        self.knows_history = False  # the engine knows the line's history
         self.failure: str | None = None
         self.changes = 0
         self.replayed_at = 0.0
@@ -67,7 +67,7 @@ class LiveLine:
             except Exception:  # one stack's state must not take the overview down
                 _log.exception("The state of %s cannot be shown", stack.record.site.device)
                 return None
-            self._statuses[key] = status = status if self.is_informed else replace(status, learning=True)
+            self._statuses[key] = status = status if self.knows_history else replace(status, learning=True)
         return status
 
     def reconfigure(self, connection: sa.Connection, stack: LiveStack, now_s: int) -> None:
@@ -89,14 +89,15 @@ class LiveLine:
             site_id, first_s = int(key), int(own["time_s"][0])
             self._newest_s = max(self._newest_s, self.stacks[site_id].newest_s)
             is_passed = self._replay is not None and first_s < self._replay.reached_s
-            if is_passed or not self.is_informed or first_s <= (self._engine.judged_until_s(key) or 0):
-                self.note_late(connection, site_id, own["time_s"])
+            if is_passed or not self.knows_history or first_s <= (self._engine.judged_until_s(key) or 0):
+                # A clock that is months behind must not cost the line a long replay at every message.
+                times_s = own["time_s"]
+                self.note_late(connection, site_id, times_s[times_s > self._newest_s - HISTORY_S])
         changes = self._run(connection, lambda: self._engine.feed_together(readings, now_s), now_s)
         return changes.curves if changes else None
 
     def note_late(self, connection: sa.Connection, site_id: int, times_s: np.ndarray) -> None:
-        """Have the line replayed from before these sorted times, as far as they are recent enough."""
-        times_s = times_s[times_s > self._newest_s - HISTORY_S]
+        """Have the line replayed from before these sorted times."""
         if not len(times_s):
             return
         self._late_last = time.monotonic()
@@ -115,12 +116,12 @@ class LiveLine:
         return self._replay is not None
 
     def needs_replay(self, *, hurry: bool) -> bool:
-        if self._replay or (self.is_informed and not self._late_s):
+        if self._replay or (self.knows_history and not self._late_s):
             return self._replay is not None
         now = time.monotonic()
-        if self.failure or hurry or not self.is_informed:
+        if self.failure or hurry or not self.knows_history:
             return not self.failure or now >= self._rest_until
-        due_at = min(self._late_last + _LATE_PAUSE_S, self._late_since + _LATE_PATIENCE_S)
+        due_at = min(self._late_last + _LATE_PAUSE_S, self._late_since + _LONGEST_LATE_WAIT_S)
         return now >= max(due_at, self._rest_until)
 
     def replay_a_little(self, connection: sa.Connection, now_s: int, *, is_starting: bool) -> None:
@@ -142,7 +143,7 @@ class LiveLine:
 
     def needs_snapshot(self) -> bool:
         is_due = self._newest_s // snapshots.INTERVAL_S > self._snapshot_s // snapshots.INTERVAL_S
-        return is_due and self.is_informed and not (self._late_s or self._replay)
+        return is_due and self.knows_history and not (self._late_s or self._replay)
 
     def save_snapshot(self, connection: sa.Connection) -> None:
         self._snapshot_s = self._newest_s
@@ -169,7 +170,7 @@ class LiveLine:
         replay.judge_waiting(connection, heard_s if is_starting else now_s)
         replay.reconcile(connection, now_s)
         with self._lock:
-            self._engine, self._replay, self.is_informed, self.failure = replay.engine, None, True, None
+            self._engine, self._replay, self.knows_history, self.failure = replay.engine, None, True, None
         self._renew_statuses()
         silences = [
             alarm
@@ -204,10 +205,10 @@ class LiveLine:
             stack = self.stacks[int(alarm.device)]
             if alarm.kind == "offline" and stack.heard_s is None and stack.record.imported_until_s:
                 continue  # only its history is known, so no sender has fallen silent
-            if self.is_informed or alarm.kind in ("break", "offline"):
+            if self.knows_history or alarm.kind in ("break", "offline"):
                 alarm_log.save(connection, stack.record, alarm, now_s, lagging_s)
                 self.changes += 1
-        for key, baseline in changes.baselines if self.is_informed and not self._replay else ():
+        for key, baseline in changes.baselines if self.knows_history and not self._replay else ():
             self.stacks[int(key)].facts.add_baseline(connection, baseline, now_s)
 
     def _start_afresh(self, connection: sa.Connection) -> None:
@@ -219,7 +220,7 @@ class LiveLine:
                 self._fail(connection, error)
                 engine.configure(stack.facts.key, None, None)
         with self._lock:
-            self._engine, self.is_informed, self._statuses = engine, False, {}
+            self._engine, self.knows_history, self._statuses = engine, False, {}
         self._newest_s = max(stack.newest_s for stack in self.stacks.values())
         alarm_log.forget_numbers(connection, self.stacks)
 

@@ -24,6 +24,7 @@ class LiveStack:
     heard_s: int | None
     saved: tuple[int | None, int | None, int | None]  # as last written: heard, parameter version, clock error
     first_live_s: int | None = None  # of the readings that have arrived since the monitor started
+    log_until_s: int = 0  # the end of the old logs that have come through the broker since then
     journal_entries: int = 0
     journal_readings: int = 0
     journal_since_s: int = 0

@@ -23,8 +23,9 @@ from wirewatch.files import replacing
 from wirewatch.monitor.depot import try_lock
 from wirewatch.monitor.mqtt.broker_log import BrokerLog
 from wirewatch.monitor.mqtt.loggers import MAX_JSON_BYTES
-from wirewatch.monitor.mqtt.options import BrokerOptions, Endpoint, check_host
+from wirewatch.monitor.mqtt.options import BrokerOptions, Endpoint
 from wirewatch.monitor.store.alarms import ALARMS_CHANNEL
+from wirewatch.monitor.store.broker_address import check_host
 from wirewatch.monitor.store.credentials import Keys
 from wirewatch.tools import find_tool
 from wirewatch_core.topics import HEALTH, PARAMETERS, READINGS, REPLIES, topic
@@ -35,8 +36,10 @@ Login = tuple[str, str, str]  # name, role, nonce
 
 _MONITOR: Login = ("_monitor", "monitor", "")  # no device's name starts like this
 _RESTART_PAUSE_S = 1.0
-_STOP_PATIENCE_S = 30
+_STOP_TIMEOUT_S = 30
 _OPEN_FILES = 65_536
+# Disk space that is held while the broker runs, so that it can save its queue when the disk is full.
+_RESERVE_BYTES = 100_000_000
 
 # Passwords are 128 random bits, so stretching them would add nothing.
 _HASH_ROUNDS = 1
@@ -72,6 +75,7 @@ class Broker:
         self.deaths = 0
         self._folder = data_dir / "broker"
         self.log = BrokerLog(self._folder / "mosquitto.log")
+        self._reserve = self._folder / "reserve"
         self._keys = Keys(data_dir)
         self._listen = check_host(options.listen)
         self._program = find_tool("mosquitto")
@@ -100,7 +104,7 @@ class Broker:
         if self.pid is None and time.monotonic() >= self._started + _RESTART_PAUSE_S:
             if self._process is not None:
                 self.deaths += 1
-                _log.error("The broker stopped (%s). Starting it again.", self.log.last_words())
+                _log.error("The broker stopped (%s). Starting it again.", self.log.last_error())
             self._started = time.monotonic()
             self._start()
 
@@ -117,9 +121,10 @@ class Broker:
                 self._check_room(self.pid)
             self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_STOP_PATIENCE_S)
+                self._process.wait(_STOP_TIMEOUT_S)
             self._process.kill()
             self._process.wait()
+        self._reserve.unlink(missing_ok=True)
 
     def _start(self) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -146,11 +151,14 @@ class Broker:
                 restore_signals=False,  # or a log that cannot grow would kill the broker
             )
             lock.write(str(self._process.pid))
+        if shutil.disk_usage(self._folder).free > 2 * _RESERVE_BYTES:
+            with suppress(OSError), self._reserve.open("wb") as reserve:
+                os.posix_fallocate(reserve.fileno(), 0, _RESERVE_BYTES)
 
     def _stop_predecessor(self) -> None:
         """It saves its queue as it stops, and the new broker loads it."""
         with (self._folder / "pid").open("a+") as lock:
-            deadline = time.monotonic() + _STOP_PATIENCE_S
+            deadline = time.monotonic() + _STOP_TIMEOUT_S
             lock.seek(0)
             if not try_lock(lock) and (pid := lock.read()).isdigit():
                 self._check_room(int(pid))
@@ -162,6 +170,7 @@ class Broker:
 
     def _check_room(self, pid: int) -> None:
         """The broker has acknowledged the messages in its memory, so it may stop only if it can save them."""
+        self._reserve.unlink(missing_ok=True)
         memory_bytes = 0
         with suppress(OSError):
             memory_bytes = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()

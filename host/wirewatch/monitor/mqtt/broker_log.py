@@ -64,7 +64,7 @@ class BrokerLog:
                 for line in whole.decode(errors="replace").splitlines():
                     self._take(line)
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         with suppress(OSError):
             for line in reversed(self._path.read_text(errors="replace").splitlines()):
                 if not _ROUTINE.match(line):

@@ -15,6 +15,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from wirewatch.durations import backoff_s
 from wirewatch.errors import InputError
 from wirewatch.monitor.mqtt.options import Endpoint
 from wirewatch_core.topics import HEALTH, READINGS, topic
@@ -23,7 +24,8 @@ _log = logging.getLogger("wirewatch.monitor")
 
 _KEEPALIVE_S = 30
 _FIRST_RETRY_S = 0.02
-_LAST_RETRY_S = 0.25  # short, since a broker that has lost the session drops readings until we are back
+# Short, since a broker that has lost the session drops readings until the monitor is back.
+_LONGEST_RETRY_S = 0.25
 
 # Beyond these, messages wait at the broker.
 _INBOX_MESSAGES = 4000
@@ -57,7 +59,7 @@ class BrokerConnection:
         self._echo_number = 0
         self._had_session = False
         self._inbox_bytes = self._session = 0
-        self._retry_at, self._retry_s = 0.0, _FIRST_RETRY_S
+        self._retry_at, self._attempts = 0.0, 0
         self._client = client = Client(
             CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5, manual_ack=True
         )
@@ -88,7 +90,7 @@ class BrokerConnection:
         poller = select.poll()
         poller.register(waker, select.POLLIN)
         if connection is None:
-            poller.poll(1000 * min(wait_s, self._retry_s))
+            poller.poll(1000 * min(wait_s, max(0.0, self._retry_at - time.monotonic())))
             return False
         poller.register(connection, select.POLLIN * self._has_room() | select.POLLOUT * client.want_write())
         is_busy = self._has_room() and isinstance(connection, ssl.SSLSocket) and connection.pending() > 0
@@ -139,8 +141,8 @@ class BrokerConnection:
             self.problem = str(
                 getattr(error, "verify_message", None) or getattr(error, "strerror", None) or error
             )
-        self._retry_at = time.monotonic() + self._retry_s
-        self._retry_s = min(1.5 * self._retry_s, _LAST_RETRY_S)
+        self._retry_at = time.monotonic() + backoff_s(_FIRST_RETRY_S, _LONGEST_RETRY_S, self._attempts)
+        self._attempts += 1
 
     def _on_connect(self, client: Client, _data: Any, flags: Any, code: ReasonCode, _properties: Any) -> None:
         self.refused = code.is_failure
@@ -159,7 +161,7 @@ class BrokerConnection:
     ) -> None:
         self.refused = codes[0].is_failure
         self.problem = f"it refused the subscription: {codes[0]}" if self.refused else None
-        self._retry_s = _FIRST_RETRY_S
+        self._attempts = 0
 
     def _on_disconnect(
         self, _client: Client, _data: Any, _flags: Any, code: ReasonCode, _properties: Any

@@ -57,7 +57,7 @@ class Intake:
         except Exception as error:
             raise MessageBugError(reason(error)) from error
 
-    def set_aside(self, arrival: Arrival, why: str) -> None:
+    def reject_message(self, arrival: Arrival, why: str) -> None:
         self._reject(BAD, arrival.sender, why)
         self.deferred.remove(self.connection, [arrival])
         rejects.count(self.connection, self._rejected, self.now_s)

@@ -1,13 +1,12 @@
 """Which broker the monitor uses."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from wirewatch.errors import InputError
+from wirewatch.monitor.store.broker_address import TLS_PORT
 
-TLS_PORT = 8883
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": TLS_PORT}
 
 
@@ -51,9 +50,3 @@ def external_endpoint(options: BrokerOptions) -> Endpoint:
     username = options.username or (unquote(parts.username) if parts.username else None)
     password = options.password or (unquote(parts.password) if parts.password else None)
     return Endpoint(parts.hostname, port, parts.scheme == "mqtts" or bool(ca_pem), ca_pem, username, password)
-
-
-def check_host(host: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9.:_-]{1,253}", host) or host.count(":") == 1:
-        raise InputError(f"{host[:80]!r} is not a host name or address")
-    return host

@@ -11,8 +11,8 @@ from sqlalchemy.exc import DBAPIError
 
 from wirewatch.durations import MINUTE_S
 from wirewatch.monitor.notify import outbox
+from wirewatch.monitor.notify.outages import OutageMessages
 from wirewatch.monitor.notify.outbox import Notification
-from wirewatch.monitor.notify.own_troubles import TroubleNews
 from wirewatch.monitor.notify.routing import Channel, read_channels
 from wirewatch.monitor.notify.schedule import queue_routine, queue_urgent
 from wirewatch.monitor.notify.sender import ChannelSender
@@ -23,7 +23,7 @@ _log = logging.getLogger("wirewatch.monitor")
 
 _PASS_S = 0.5
 _ROUTINE_PASS_S = 5
-_STOP_PATIENCE_S = 15
+_STOP_TIMEOUT_S = 15
 _QUEUEING = "Urgent alarms cannot be notified"
 _READING = "Waiting notifications cannot be read"
 _ROUTINE = "Routine alarms cannot be notified"
@@ -32,15 +32,15 @@ _ROUTINE = "Routine alarms cannot be notified"
 class Notifier:
     """Each step of a pass stands alone, so that one which fails cannot stop the others."""
 
-    def __init__(self, database: Database, troubles: Callable[[], list[str]]) -> None:
+    def __init__(self, database: Database, outages: Callable[[], list[str]]) -> None:
         self.waiting = 0
         self.problems: list[str] = []
-        self._database, self._troubles = database, troubles
+        self._database, self._outages = database, outages
         self._escalate_s = 0
         self._senders: dict[int, ChannelSender] = {}
         self._stored: dict[int, list[Notification]] = {}  # by channel, as last read
         self._unrecorded: dict[tuple[int, int], tuple[Channel, Notification, str | None]] = {}
-        self._news = TroubleNews()
+        self._outage_messages = OutageMessages()
         self._failures: dict[str, str] = {}  # by step
         self._routine_at = (0.0, 0)  # by the machine's clock, and by the depot's
         self._wake = threading.Event()
@@ -52,7 +52,7 @@ class Notifier:
             self._pass()
             self._wake.wait(_PASS_S)
         # So that the next start does not send again what has just gone.
-        deadline = time.monotonic() + _STOP_PATIENCE_S
+        deadline = time.monotonic() + _STOP_TIMEOUT_S
         while any(sender.is_sending for sender in self._senders.values()) and time.monotonic() < deadline:
             time.sleep(0.02)
             self._collect()
@@ -70,12 +70,12 @@ class Notifier:
             queue_urgent(connection, now_s)
             outbox.find_other_channels(connection, now_s)
         self._read()
-        with self._step("The monitor's own troubles cannot be notified"):
-            troubles = self._troubles() + [
+        with self._step("The monitor's own outages cannot be notified"):
+            outages = self._outages() + [
                 self._failures[step] for step in (_QUEUEING, _READING) if step in self._failures
             ]
             channels = [sender.channel for sender in self._senders.values()]
-            self._news.note(troubles, channels, now_s, self._escalate_s)
+            self._outage_messages.note(outages, channels, now_s, self._escalate_s)
         with self._step("Notifications cannot be sent"):
             self._send()
         if max(time.monotonic() - self._routine_at[0], abs(now_s - self._routine_at[1])) >= _ROUTINE_PASS_S:
@@ -91,7 +91,7 @@ class Notifier:
                 if notification.id is not None:
                     self._unrecorded[channel_id, notification.id] = (sender.channel, notification, failure)
                 elif not failure:
-                    self._news.delivered(channel_id, notification)
+                    self._outage_messages.delivered(channel_id, notification)
 
     def _record(self) -> None:
         if not self._unrecorded:
@@ -122,7 +122,7 @@ class Notifier:
         taken = {key for key, (_, _, failure) in self._unrecorded.items() if not failure}
         for channel_id, sender in self._senders.items():
             stored = [each for each in self._stored.get(channel_id, []) if (channel_id, each.id) not in taken]
-            if due := stored + self._news.waiting(channel_id):
+            if due := stored + self._outage_messages.waiting(channel_id):
                 sender.offer(due)
                 if sender.failure:
                     problems.append(

@@ -27,7 +27,7 @@ _MORNING_LIST = "Morning list"
 _DISPROVED = "SENSOR ERROR"
 # Devices upload in turn over five minutes, so an outage shows itself over as long.
 _OUTAGE_PAUSE_S = 360
-_OUTAGE_PATIENCE_S = 900
+_LONGEST_OUTAGE_WAIT_S = 900
 # An urgent alarm is sent even if it was acknowledged or closed first, since a script may have done that.
 # The limit spares a depot's first channel the alarms of the past.
 _SENT_THOUGH_HANDLED_S = HOUR_S
@@ -39,10 +39,10 @@ def queue_urgent(connection: sa.Connection, now_s: int) -> None:
     found = find_alarms(
         connection, sa.or_(alarms.c.open == sa.true(), just_closed), alarms.c.urgent, ~alarms.c.imported
     )
-    if not found or not (composer := _Composer(connection, now_s, found)).channels:
+    if not found or not (messages := _AlarmMessages(connection, now_s, found)).channels:
         return
     # A crew may be on its way. This message takes the place of the escalation.
-    composer.withdraw(
+    messages.withdraw(
         [
             alarm
             for alarm in found
@@ -54,15 +54,15 @@ def queue_urgent(connection: sa.Connection, now_s: int) -> None:
     )
     found = [alarm for alarm in found if not alarm.is_disproved]
     just_told = {
-        composer.sites[alarm.site_id].line
+        messages.sites[alarm.site_id].line
         for alarm in found
         if alarm.notified_s is not None and 0 <= now_s - alarm.notified_s < _URGENT_GAP_S
     }
-    due = [alarm for alarm in found if _is_untold_urgent(alarm, now_s) or _is_off_the_shelf(alarm, now_s)]
-    composer.notify("URGENT", [alarm for alarm in due if composer.sites[alarm.site_id].line not in just_told])
+    due = [alarm for alarm in found if _is_untold_urgent(alarm, now_s) or _has_shelving_ended(alarm, now_s)]
+    messages.notify("URGENT", [alarm for alarm in due if messages.sites[alarm.site_id].line not in just_told])
     # Again and again while it stands, and once if it has cleared.
-    period_s = MINUTE_S * composer.policy.escalate_urgent_min
-    composer.escalate(
+    period_s = MINUTE_S * messages.policy.escalate_urgent_min
+    messages.escalate(
         [
             alarm
             for alarm in found
@@ -77,30 +77,30 @@ def queue_routine(connection: sa.Connection, now_s: int) -> None:
     """By day only. What comes at night waits for the morning list."""
     found = find_alarms(connection, alarms.c.open == sa.true(), ~alarms.c.imported)
     found.sort(key=lambda alarm: (not alarm.urgent, alarm.kind == "offline", alarm.raised_s))
-    composer = _Composer(connection, now_s, found)
-    events = [event for event in group_events(found, composer.sites) if len(event) > 1]
+    messages = _AlarmMessages(connection, now_s, found)
+    events = [event for event in group_events(found, messages.sites) if len(event) > 1]
     acknowledged = _share_acknowledgements(connection, events, now_s)
-    if not composer.channels or not composer.policy.is_day(now_s):
+    if not messages.channels or not messages.policy.is_day(now_s):
         return
     found = [alarm for alarm in found if alarm.id not in acknowledged]
     routine = [alarm for alarm in found if not alarm.urgent and not _is_held(alarm, now_s)]
     untold = [
         alarm
         for alarm in routine
-        if _is_off_the_shelf(alarm, now_s) or (alarm.notified_s is None and not _is_handled(alarm))
+        if _has_shelving_ended(alarm, now_s) or (alarm.notified_s is None and not _is_handled(alarm))
     ]
     # The members of an event that came late were not news, and are not overdue on their own.
     event_of = {alarm.id: event for event in events for alarm in event}
-    patience_s = HOUR_S * composer.policy.escalate_other_h
+    escalate_s = HOUR_S * messages.policy.escalate_other_h
     overdue = [
         alarm
         for alarm in routine
         if _is_unanswered(alarm, now_s)
         and alarm.escalated_s is None
-        and now_s >= patience_s + min(each.notified_s or now_s for each in event_of.get(alarm.id, [alarm]))
+        and now_s >= escalate_s + min(each.notified_s or now_s for each in event_of.get(alarm.id, [alarm]))
     ]
-    composer.escalate(overdue)
-    if connection.execute(sa.select(depot.c.morning_list_s)).scalar_one() < composer.policy.morning_s(now_s):
+    messages.escalate(overdue)
+    if connection.execute(sa.select(depot.c.morning_list_s)).scalar_one() < messages.policy.morning_s(now_s):
         connection.execute(depot.update().values(morning_list_s=now_s))
         untold_ids = {alarm.id for alarm in untold}
         listed = [
@@ -109,23 +109,23 @@ def queue_routine(connection: sa.Connection, now_s: int) -> None:
             if alarm.id in untold_ids
             or (_is_unanswered(alarm, now_s) and (alarm.notified_s or 0) < now_s - _GATHER_S)
         ]
-        composer.notify(_MORNING_LIST, listed, untold_ids)
+        messages.notify(_MORNING_LIST, listed, untold_ids)
         return
 
     def knows_its_event(channel: Channel, alarm: AlarmRecord) -> bool:
         told = (each for each in event_of.get(alarm.id, []) if each.notified_s is not None)
-        return alarm.notified_s is None and any(channel in composer.recipients(each) for each in told)
+        return alarm.notified_s is None and any(channel in messages.recipients(each) for each in told)
 
     faults = [alarm for alarm in untold if alarm.kind != "offline"]
     if faults and now_s >= min(alarm.recorded_s for alarm in faults) + _GATHER_S:
-        composer.notify("Alarm", faults, spare=knows_its_event)
+        messages.notify("Alarm", faults, spare=knows_its_event)
     silent = [alarm for alarm in untold if alarm.kind == "offline"]
     times_s = [alarm.recorded_s for alarm in silent]
-    if silent and now_s >= min(max(times_s) + _OUTAGE_PAUSE_S, min(times_s) + _OUTAGE_PATIENCE_S):
-        composer.notify("Alarm", silent)
+    if silent and now_s >= min(max(times_s) + _OUTAGE_PAUSE_S, min(times_s) + _LONGEST_OUTAGE_WAIT_S):
+        messages.notify("Alarm", silent)
 
 
-class _Composer:
+class _AlarmMessages:
     """Queues messages about alarms, each for the channels that it concerns."""
 
     def __init__(self, connection: sa.Connection, now_s: int, found: Sequence[AlarmRecord]) -> None:
@@ -244,7 +244,7 @@ def _is_untold_urgent(alarm: AlarmRecord, now_s: int) -> bool:
     return alarm.notified_s is None and handled_s > now_s - _SENT_THOUGH_HANDLED_S
 
 
-def _is_off_the_shelf(alarm: AlarmRecord, now_s: int) -> bool:
+def _has_shelving_ended(alarm: AlarmRecord, now_s: int) -> bool:
     """It is told again, even if it had been acknowledged."""
     return (alarm.notified_s or 0) < (alarm.shelved_until_s or 0) <= now_s
 
@@ -256,5 +256,5 @@ def _is_held(alarm: AlarmRecord, now_s: int) -> bool:
 
 
 def _is_unanswered(alarm: AlarmRecord, now_s: int) -> bool:
-    is_waiting = not _is_held(alarm, now_s) and not _is_off_the_shelf(alarm, now_s)
+    is_waiting = not _is_held(alarm, now_s) and not _has_shelving_ended(alarm, now_s)
     return alarm.notified_s is not None and not _is_handled(alarm) and is_waiting

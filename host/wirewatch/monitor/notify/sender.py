@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
+from wirewatch.durations import MINUTE_S, backoff_s
 from wirewatch.monitor.notify.delivery import deliver, warm_up
 from wirewatch.monitor.notify.outbox import Notification
 from wirewatch.monitor.notify.routing import Channel
@@ -13,8 +14,8 @@ from wirewatch.monitor.notify.routing import Channel
 _log = logging.getLogger("wirewatch.monitor")
 
 _FIRST_RETRY_S = 1.0
-_LAST_RETRY_S = 60.0
-# A server that trickles its answer never trips a timeout of the connection.
+_LONGEST_RETRY_S = MINUTE_S
+# A server that sends its answer very slowly never reaches the connection's timeout.
 _LONGEST_ATTEMPT_S = 120.0
 
 
@@ -27,7 +28,7 @@ class ChannelSender:
         self._failed: Notification | None = None
         self._tried: dict[Notification, set[str]] = {}  # of those that wait, with the recipients reached
         self._retry_at = 0.0
-        self._retry_s = _FIRST_RETRY_S
+        self._failures = 0
         threading.Thread(target=warm_up, name="notifying", daemon=True).start()
 
     @property
@@ -59,10 +60,12 @@ class ChannelSender:
             name = self.channel.name
             _log.error("Notifications to %s are not getting through, and will be retried: %s", name, failure)
         self._attempt, self.failure, self._failed = None, failure, notification if failure else None
-        if not failure:
+        if failure:
+            self._retry_at = time.monotonic() + backoff_s(_FIRST_RETRY_S, _LONGEST_RETRY_S, self._failures)
+            self._failures += 1
+        else:
             del self._tried[notification]
-        self._retry_at = time.monotonic() + self._retry_s if failure else 0.0
-        self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S) if failure else _FIRST_RETRY_S
+            self._retry_at, self._failures = 0.0, 0
         return notification, failure
 
     def _send(self, url: str, notification: Notification, reached: set[str], future: Future) -> None:

@@ -45,10 +45,10 @@ def stacks_at_limit(
         .sort(pl.col("spare_k") > 0, "date", "spare_k", "device")
         .unique(["device", "limit"], keep="first", maintain_order=True)
     )
-    doubts = ["The forecast has no temperature for the days after the last reading."] * coming.is_empty()
+    warnings = ["The forecast has no temperature for the days after the last reading."] * coming.is_empty()
     if unknown:
         names = ", ".join(unknown[:_NAMES_SHOWN]) + f" and {len(unknown) - _NAMES_SHOWN} more" * (
             len(unknown) > _NAMES_SHOWN
         )
-        doubts.append(f"Not fully judged, for lack of recent readings or of max_length_mm: {names}.")
-    return found.with_columns(pl.col("limit_c", "forecast_c", "spare_k").round(1)), doubts
+        warnings.append(f"Not fully judged, for lack of recent readings or of max_length_mm: {names}.")
+    return found.with_columns(pl.col("limit_c", "forecast_c", "spare_k").round(1)), warnings

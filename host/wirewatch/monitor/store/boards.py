@@ -10,8 +10,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from wirewatch.errors import InputError
-from wirewatch.monitor.mqtt.options import TLS_PORT, check_host
 from wirewatch.monitor.store import audit
+from wirewatch.monitor.store.broker_address import TLS_PORT, check_host
 from wirewatch.monitor.store.credentials import Keys
 from wirewatch.monitor.store.database import Database, upsert
 from wirewatch.monitor.store.records import BoardRecord, NotFoundError, Role, SiteRecord

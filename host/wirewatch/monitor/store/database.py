@@ -107,7 +107,7 @@ class WritePacer:
     def __init__(self) -> None:
         self._since = time.monotonic()
 
-    def give_way(self) -> None:
+    def pause_if_due(self) -> None:
         """Call this between transactions."""
         if time.monotonic() > self._since + self._WORK_S:
             time.sleep(self._PAUSE_S)
@@ -171,12 +171,12 @@ def _create_engine(text: str) -> sa.Engine:
         url = sa.URL.create("unreadable")
     if url.get_backend_name() in ("postgresql", "postgres"):
         # The timeouts turn a server that has vanished into an error instead of a wait.
-        patience = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "keepalives_idle": 10}
+        timeouts = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "keepalives_idle": 10}
         url = url.set(drivername="postgresql+psycopg")
         return sa.create_engine(
             url,
             pool_pre_ping=True,
-            connect_args=patience,
+            connect_args=timeouts,
             hide_parameters=True,
             max_overflow=_MAX_CONNECTIONS,
         )

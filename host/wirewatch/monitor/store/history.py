@@ -222,8 +222,10 @@ def read_hours(connection: sa.Connection, site_id: int, start_s: int, end_s: int
 
 
 def delete_before(connection: sa.Connection, site_id: int, time_s: int) -> None:
-    """Delete readings, but not their summaries."""
-    connection.execute(blocks.delete().where(blocks.c.site_id == site_id, blocks.c.time_s < _hour(time_s)))
+    """Delete readings, but not their summaries. An import that has yet to find its alarms needs them."""
+    if connection.scalar(sa.select(sites.c.imported_from_s).filter_by(id=site_id)) is None:
+        old = blocks.delete().where(blocks.c.site_id == site_id, blocks.c.time_s < _hour(time_s))
+        connection.execute(old)
 
 
 def _hour(time_s: _Times) -> _Times:

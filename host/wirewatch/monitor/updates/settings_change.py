@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from wirewatch.board_settings import parse_changes
 from wirewatch.errors import InputError
-from wirewatch.monitor.mqtt.options import check_host
+from wirewatch.monitor.store.broker_address import check_host
 
 _MAX_CA_BYTES = 4000  # with every other setting, within what a board accepts
 _SECRET = ("apn_password", "sim_pin")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from sqlalchemy.exc import DBAPIError
 
 from wirewatch.monitor.depot import Depot
-from wirewatch.monitor.rollout.new_sites import NewSiteTrainer
+from wirewatch.monitor.new_sites import NewSiteTrainer
 from wirewatch.monitor.store.database import reason
 
 _log = logging.getLogger("wirewatch.monitor")
