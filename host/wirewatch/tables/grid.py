@@ -63,7 +63,7 @@ def two_row_header(upper: Sequence[str], lower: Sequence[str], score: HeaderScor
     """The one header that two rows make, if cells of the upper row are merged over several columns."""
     pairs = list(zip_longest(map(str.strip, upper[:MAX_COLUMNS]), map(str.strip, lower), fillvalue=""))
     upper, lower = [above for above, _ in pairs], [below for _, below in pairs]
-    groups = list(accumulate(upper, lambda left, cell: cell or left))
+    groups = list(accumulate(upper, lambda left, cell: cell or left, initial=""))[1:]
     is_merged = any(
         left == group != "" and cell for left, group, cell in zip(groups, groups[1:], lower[1:], strict=False)
     )

@@ -153,6 +153,7 @@ class Broker:
             lock.write(str(self._process.pid))
         if shutil.disk_usage(self._folder).free > 2 * _RESERVE_BYTES:
             with suppress(OSError), self._reserve.open("wb") as reserve:
+                self._reserve.chmod(0o600)
                 os.posix_fallocate(reserve.fileno(), 0, _RESERVE_BYTES)
 
     def _stop_predecessor(self) -> None:
