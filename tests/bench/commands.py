@@ -1,7 +1,6 @@
 """Time and peak memory of the offline commands, on a usual input and on ten times as much."""
 
 import argparse
-import logging
 import multiprocessing
 import os
 import shlex
@@ -9,16 +8,25 @@ import subprocess
 import sys
 import tempfile
 import time
+from datetime import date, timedelta
 from pathlib import Path
 
 LINE_COMMANDS = {
     "train": "train {line}/healthy.csv.gz --sites {line}/sites.csv -o models",
     "replay": "replay {line}/watch.csv.gz --sites {line}/sites.csv --models models -o out",
-    "sites import": "sites import {line}/sites.csv --data depot",
+    "import": "import {line}/healthy.csv.gz {line}/watch.csv.gz --sites {line}/sites.csv --data depot",
 }
 DEPOT_COMMANDS = {
+    "sites list": "sites list --data depot",
+    "sites start-work": "sites start-work --from-km 0 --to-km 1000 --hours 4 --data depot",
+    "sites end-work": "sites end-work --from-km 0 --to-km 1000 --data depot",
+    "alarms list": "alarms list --all --data depot",
+    "weather limits": "weather limits forecast.csv --data depot -o limits.csv",
+    "update status": "update status --data depot",
     "export": "export --data depot -o readings.csv.gz",
     "report": "report --data depot --month {month} -o report",
+    "backup": "backup --data depot -o depot.zip",
+    "restore": "restore depot.zip --data restored",
 }
 WEATHER_COMMANDS = {
     "weather stats": "weather stats {weather} {faults} -o stats",
@@ -55,22 +63,14 @@ def apart(function, *arguments):
         return pool.apply(function, arguments)
 
 
-def fill_depot(line, folder):
-    from wirewatch.model import load_models
-    from wirewatch.monitor.depot import Depot
-    from wirewatch.monitor.service import Monitor
-    from wirewatch.readings import read_readings
+def write_forecast(line, folder):
+    """For the week after the readings. Return their last month."""
+    import polars as pl
 
-    logging.disable()
-    readings = read_readings(line / "watch.csv.gz")
-    with Depot(folder / "depot") as depot:
-        depot.models.ship(depot.models.add(load_models(folder / "models"), by="bench"), by="bench")
-        late_s = depot.now_s() - max(log["time_s"][-1] for log in readings.values())
-        for log in readings.values():
-            log["time_s"] += late_s // 86400 * 86400
-        with Monitor(depot, None) as monitor:
-            monitor.preload(readings)
-        return time.strftime("%Y-%m", time.gmtime(depot.now_s() - 2 * 86400))
+    last = date.fromisoformat(pl.read_csv(line / "watch.csv.gz", columns=["time"])["time"].max()[:10])
+    rows = [f"{last + timedelta(days)},{30 + 3 * days},{-5 * days}\n" for days in range(1, 8)]
+    (folder / "forecast.csv").write_text("date,temp_max_c,temp_min_c\n" + "".join(rows))
+    return f"{last:%Y-%m}"
 
 
 def write_weather(folder, years):
@@ -84,7 +84,7 @@ def write_weather(folder, years):
 
 def logged_line(folder, line):
     results = measure_all(LINE_COMMANDS, folder, line=line)
-    return results | measure_all(DEPOT_COMMANDS, folder, month=apart(fill_depot, line, folder))
+    return results | measure_all(DEPOT_COMMANDS, folder, month=apart(write_forecast, line, folder))
 
 
 def simulated_line(folder, devices, days):
@@ -140,7 +140,7 @@ def main():
         )
 
     with tempfile.TemporaryDirectory() as folder:
-        # The first run after installing also compiles the filter.
+        # The first run after installing also compiles the engine.
         measure("simulate -o . --devices 1 --training-days 2 --watch-days 1 --faults none", folder)
         measure(LINE_COMMANDS["train"].format(line="."), folder)
         print(f"`wirewatch --help`: {measure('--help', folder)}")
