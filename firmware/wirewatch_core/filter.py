@@ -4,8 +4,9 @@ The curve is where healthy weights would be: a straight line in smoothed tempera
 network and held back by pulley friction. The step tracks the weights' offset from it, and the rope's bias.
 `prepare` and `conclude` are plain functions over flat integer arrays, so that numba compiles them too.
 
-On the RP2040 a call, even of `min` or `abs`, costs as much as five additions, and a module's attribute two.
-So constants are imported by name, most limits are comparisons, and rounding is written out.
+On the RP2040 a call, even of `min` or `abs`, costs as much as 15 additions, and so does a result beyond 30
+bits. So most limits are comparisons, and rounding is written out. The firmware's build puts the value of each
+constant in the place of its name.
 """
 
 from array import array
@@ -62,41 +63,35 @@ if TYPE_CHECKING:
 
     from wirewatch_core.step import Words
 
-
-def const(value: int) -> int:
-    """MicroPython's compiler knows this name, and puts the value in the place of each use."""
-    return value
-
-
 # A failed SHT30 reads -45 or 130 C. Outside this range the last good temperature stands in.
-COLDEST_CC = const(-4400)
-HOTTEST_CC = const(9000)
+COLDEST_CC = -4400
+HOTTEST_CC = 9000
 
 # Smoothed values carry extra bits, or rounding would stall a slow average at one reading a second.
-_SMOOTH_BITS = const(12)
-_SMOOTH_HALF = const(1 << _SMOOTH_BITS - 1)
-SMOOTH_ONE = const(1 << _SMOOTH_BITS)
+_SMOOTH_BITS = 12
+_SMOOTH_HALF = 1 << _SMOOTH_BITS - 1
+SMOOTH_ONE = 1 << _SMOOTH_BITS
 LAGS_S = (60, 300, 1200, 4800)
-GUST_S = const(60)
-WIND_S = const(300)
-BIAS_S = const(420)
-HEAT_S = const(1200)
-ONE_SIDED_S = const(600)
+GUST_S = 60
+WIND_S = 300
+BIAS_S = 420
+HEAT_S = 1200
+ONE_SIDED_S = 600
 
 LARGEST_SHAKE = 100 * LENGTH_PER_MM
 LARGEST_MOVE = 100 * LENGTH_PER_MM
 HALF_FRICTION_SHAKE = 8 * LENGTH_PER_MM  # this much vibration halves the dead band
-DRIFT_INTERVAL_S = const(30)
+DRIFT_INTERVAL_S = 30
 QUIET_VARIANCE = VARIANCE_PER_MM2 // 20
 UNSEEN_TRAIN_VARIANCE = 200 * VARIANCE_PER_MM2
-GATE_SIGMAS_SQUARED = const(16)
-OUTLIERS_BEFORE_RESTART = const(2)
-SPARSE_S = const(300)
+GATE_SIGMAS_SQUARED = 16
+OUTLIERS_BEFORE_RESTART = 2
+SPARSE_S = 300
 FALL = 500 * LENGTH_PER_MM
 
-_RATIO_BITS = const(16)  # of RATIO_ONE
-_RATIO_HALF = const(1 << _RATIO_BITS - 1)
-_HEAT_BITS = const(_RATIO_BITS + _SMOOTH_BITS)
+_RATIO_BITS = 16  # of RATIO_ONE
+_RATIO_HALF = 1 << _RATIO_BITS - 1
+_HEAT_BITS = _RATIO_BITS + _SMOOTH_BITS
 _HALF_FRICTION_SHAKE_SQUARED = HALF_FRICTION_SHAKE * HALF_FRICTION_SHAKE
 _SQUARE_PER_VARIANCE = LENGTH_PER_MM * LENGTH_PER_MM // VARIANCE_PER_MM2
 _RISE_PER_LENGTH = RATIO_ONE * SMOOTH_ONE * CC_PER_C // LENGTH_PER_MM
@@ -104,24 +99,24 @@ _SCALED_PER_INPUT = RATIO_ONE // INPUT_ONE
 _SCALED_TEMPERATURE_PER_INPUT = SMOOTH_ONE * CC_PER_C * _SCALED_PER_INPUT
 
 # The filter's memory. All zero is the state before the first reading.
-TIME_S = const(0)
-HAS_TEMPERATURE = const(1)
-TEMPERATURE_CC = const(2)
-HAS_POSITION = const(3)
-OUTLIER_RUN = const(4)  # consecutive outliers on one side, signed
-ONE_SIDED = const(5)  # recent innovations: -1 if all below, +1 if all above, in RATIO_ONE
-SHAKE = const(6)  # the scatter to expect of this reading
-GUST = const(7)
-WIND = const(8)
-TRAIN_BIAS = const(9)
-TRAIN_WARMTH = const(10)
-LINE = const(11)
-HELD = const(12)  # the curve after friction
-BEND = const(13)  # the network's last output
-LAST_DEPARTURE = const(14)  # the last reading less the line
-FILTERED = const(15)
-INTERVAL_S = const(16)
-LAGS = const(17)
+TIME_S = 0
+HAS_TEMPERATURE = 1
+TEMPERATURE_CC = 2
+HAS_POSITION = 3
+OUTLIER_RUN = 4  # consecutive outliers on one side, signed
+ONE_SIDED = 5  # recent innovations: -1 if all below, +1 if all above, in RATIO_ONE
+SHAKE = 6  # the scatter to expect of this reading
+GUST = 7
+WIND = 8
+TRAIN_BIAS = 9
+TRAIN_WARMTH = 10
+LINE = 11
+HELD = 12  # the curve after friction
+BEND = 13  # the network's last output
+LAST_DEPARTURE = 14  # the last reading less the line
+FILTERED = 15
+INTERVAL_S = 16
+LAGS = 17
 MEMORY_SIZE = LAGS + LAG_COUNT
 
 
@@ -129,13 +124,10 @@ def _clamp(value: int, limit: int) -> int:
     return limit if value > limit else -limit if value < -limit else value
 
 
-def _smooth(memory: "Words", index: int, value: int, time_constant_s: int) -> int:
-    """Move a running average towards `value`, and return it with its extra bits."""
-    interval_s, average = memory[INTERVAL_S], memory[index]
+def _smooth(average: int, value: int, interval_s: int, time_constant_s: int) -> int:
+    """Move a running average, which has extra bits, towards `value`."""
     span_s = interval_s + time_constant_s
-    average += (((value << _SMOOTH_BITS) - average) * interval_s + (span_s >> 1)) // span_s
-    memory[index] = average
-    return average
+    return average + (((value << _SMOOTH_BITS) - average) * interval_s + (span_s >> 1)) // span_s
 
 
 def _start_lags(memory: "Words", above_reference_cc: int) -> None:
@@ -151,7 +143,8 @@ def _note_temperature(settings: "Words", memory: "Words", temperature_cc: int) -
             memory[HAS_TEMPERATURE] = 1
             memory[HAS_POSITION] = 0
             _start_lags(memory, temperature_cc - settings[REFERENCE_CC])
-    elif not memory[HAS_TEMPERATURE]:
+        return temperature_cc - settings[REFERENCE_CC]
+    if not memory[HAS_TEMPERATURE]:
         memory[TEMPERATURE_CC] = settings[REFERENCE_CC]
         _start_lags(memory, 0)
     return memory[TEMPERATURE_CC] - settings[REFERENCE_CC]
@@ -165,7 +158,8 @@ def _network_input(scaled: int, per_input: int) -> int:
 def through_friction(held: int, free: int, friction: int, shake: int) -> int:
     """The weights stay at `held` until the wire pulls them out of a dead band, which vibration narrows."""
     divisor = _HALF_FRICTION_SHAKE_SQUARED + shake * shake
-    return free + _clamp(held - free, (friction * _HALF_FRICTION_SHAKE_SQUARED + (divisor >> 1)) // divisor)
+    band = (friction * _HALF_FRICTION_SHAKE_SQUARED + (divisor >> 1)) // divisor
+    return free + band if held - free > band else free - band if free - held > band else held
 
 
 def _square(length: int) -> int:
@@ -204,33 +198,41 @@ def _prepare_tracking(settings: "Words", memory: "Words", drift: int, inputs: "W
     inputs[X2] = _network_input(warming, _SCALED_TEMPERATURE_PER_INPUT)
 
     # Steady vibration is wind, and a sudden rise is a train. Both pull the rope aside, so it over-reads.
+    gust, wind = memory[GUST], memory[WIND]
     if interval_s >= HEAT_S:
-        memory[GUST] = memory[WIND] = shake * SMOOTH_ONE
-    jolt = shake - (6 * memory[GUST] + 5 * _SMOOTH_HALF) // (5 * SMOOTH_ONE)
-    train = shake - ((2 * memory[WIND] + _SMOOTH_HALF) >> _SMOOTH_BITS)
+        gust = wind = shake * SMOOTH_ONE
+    jolt = shake - (6 * gust + 5 * _SMOOTH_HALF) // (5 * SMOOTH_ONE)
+    train = shake - ((2 * wind + _SMOOTH_HALF) >> _SMOOTH_BITS)
     if train < 0:
         train = 0
     elif interval_s > GUST_S:  # it was not passing all through a gap
         train = train * GUST_S // interval_s
-    gust = (_smooth(memory, GUST, shake, GUST_S) + _SMOOTH_HALF) >> _SMOOTH_BITS
-    wind = (_smooth(memory, WIND, shake, WIND_S) + _SMOOTH_HALF) >> _SMOOTH_BITS
-    train_bias = (_smooth(memory, TRAIN_BIAS, train, BIAS_S) + _SMOOTH_HALF) >> _SMOOTH_BITS
-    deflection = settings[WIND_DEFLECTION] * ((gust + wind) >> 1) + settings[TRAIN_DEFLECTION] * train_bias
-    measured = _clamp(inputs[MEASURED] - ((deflection + _RATIO_HALF) >> _RATIO_BITS), LENGTH_MAX)
+    memory[GUST] = gust = _smooth(gust, shake, interval_s, GUST_S)
+    memory[WIND] = wind = _smooth(wind, shake, interval_s, WIND_S)
+    memory[TRAIN_BIAS] = train_bias = _smooth(memory[TRAIN_BIAS], train, interval_s, BIAS_S)
+    steady = (((gust + _SMOOTH_HALF) >> _SMOOTH_BITS) + ((wind + _SMOOTH_HALF) >> _SMOOTH_BITS)) >> 1
+    deflection = settings[WIND_DEFLECTION] * steady
+    deflection += settings[TRAIN_DEFLECTION] * ((train_bias + _SMOOTH_HALF) >> _SMOOTH_BITS)
+    measured = inputs[MEASURED] - ((deflection + _RATIO_HALF) >> _RATIO_BITS)
+    if not -LENGTH_MAX <= measured <= LENGTH_MAX:
+        measured = _clamp(measured, LENGTH_MAX)
     inputs[MEASURED] = measured
 
     # Friction acts on the whole curve. The network's part changes slowly, so its last output serves.
-    heat = settings[TRAIN_HEAT] * _smooth(memory, TRAIN_WARMTH, train, HEAT_S)
-    held = memory[LINE] + ((heat + (1 << _HEAT_BITS - 1)) >> _HEAT_BITS) + memory[BEND]
-    if memory[HAS_POSITION]:
-        held = through_friction(memory[HELD], held, settings[FRICTION], shake)
-    moved = held - memory[HELD] if held > memory[HELD] else memory[HELD] - held
+    memory[TRAIN_WARMTH] = warmth = _smooth(memory[TRAIN_WARMTH], train, interval_s, HEAT_S)
+    bend, last_held, has_position = memory[BEND], memory[HELD], memory[HAS_POSITION]
+    held = memory[LINE] + ((settings[TRAIN_HEAT] * warmth + (1 << _HEAT_BITS - 1)) >> _HEAT_BITS) + bend
+    if has_position:
+        held = through_friction(last_held, held, settings[FRICTION], shake)
+    moved = held - last_held if held > last_held else last_held - held
     memory[HELD] = held
-    inputs[BASE] = _clamp(held - memory[BEND], LENGTH_MAX)
+    base = held - bend
+    inputs[BASE] = base if -LENGTH_MAX <= base <= LENGTH_MAX else _clamp(base, LENGTH_MAX)
 
     shake_variance = _square(shake)
     measurement_noise = QUIET_VARIANCE + 2 * shake_variance
-    if not memory[HAS_POSITION] or _has_moved(memory, measured):
+    may_have_moved = memory[OUTLIER_RUN] != 0 or interval_s >= SPARSE_S
+    if not has_position or (may_have_moved and _has_moved(memory, measured)):
         # The weights have really moved: forget the offset and the bias, and believe this reading.
         offset_noise, decay, bias_noise = VARIANCE_MAX, 0, measurement_noise
         inputs[GATE] = 0
@@ -271,15 +273,18 @@ def prepare(
 ) -> None:
     """Fill the step's `inputs` from one reading, any of whose values may be MISSING."""
     interval_s = time_s - memory[TIME_S]
-    memory[INTERVAL_S] = 1 if interval_s < 1 else DAY_S if interval_s > DAY_S else interval_s
+    memory[INTERVAL_S] = interval_s = 1 if interval_s < 1 else DAY_S if interval_s > DAY_S else interval_s
     memory[TIME_S] = time_s
 
     # The wire warms more slowly than the air, hence the lags.
-    above_reference_cc = _note_temperature(settings, memory, temperature_cc)
+    target = _note_temperature(settings, memory, temperature_cc) << _SMOOTH_BITS
     rise = _RISE_PER_LENGTH >> 1
     for lag in range(LAG_COUNT):
-        rise += settings[LAG_SLOPES + lag] * _smooth(memory, LAGS + lag, above_reference_cc, LAGS_S[lag])
-    memory[LINE] = settings[REFERENCE_LENGTH] + rise // _RISE_PER_LENGTH
+        average, span_s = memory[LAGS + lag], interval_s + LAGS_S[lag]
+        average += ((target - average) * interval_s + (span_s >> 1)) // span_s  # _smooth, without the call
+        memory[LAGS + lag] = average
+        rise += settings[LAG_SLOPES + lag] * average
+    memory[LINE] = line = settings[REFERENCE_LENGTH] + rise // _RISE_PER_LENGTH
 
     if displacement_cmm == MISSING:
         inputs[SKIP] = 1
@@ -287,7 +292,7 @@ def prepare(
     else:
         inputs[SKIP] = 0
         inputs[MEASURED] = measured = _length(displacement_cmm)
-        departure = measured - memory[LINE]
+        departure = measured - line
         if vibration_cmm != MISSING:
             vibration = _length(vibration_cmm if vibration_cmm > 0 else -vibration_cmm)
             shake = (vibration * settings[VIBRATION_GAIN] + _RATIO_HALF) >> _RATIO_BITS

@@ -1,5 +1,6 @@
 """The firmware as the files that go on a board."""
 
+import ast
 import json
 import re
 import subprocess
@@ -24,6 +25,11 @@ _PACKAGES = ("wirewatch_core", "wirewatch_device")
 _BOOT_PROGRAM = "wirewatch_device/boot.py"
 _BY_CABLE_ONLY = (_BOOT_PROGRAM, "wirewatch_device/installer.py")
 _PRINT_FORMATS = "import json, wirewatch_core.formats as formats; print(json.dumps(formats.VERSIONS))"
+_FILTER = "wirewatch_core/filter.py"
+_PRINT_CONSTANTS = (
+    "import json, wirewatch_core.filter as module\n"
+    "print(json.dumps({name: value for name, value in vars(module).items() if type(value) is int}))"
+)
 
 
 def compile_module(name: str, source: str | bytes) -> bytes:
@@ -49,7 +55,9 @@ def compiled_firmware(source: Path = INSTALLED_SOURCE) -> dict[str, bytes]:
         for path in sorted((source / package).rglob("*.py")):
             name = path.relative_to(source).as_posix()
             if name not in _BY_CABLE_ONLY:
-                code = compile_module(path.name, path.read_bytes())
+                code = compile_module(
+                    path.name, _filter_source(source) if name == _FILTER else path.read_bytes()
+                )
                 compiled[f"{layout.LIBRARY}/{name.removesuffix('.py')}.mpy"] = code
     return compiled
 
@@ -101,9 +109,34 @@ def _describe(source: Path) -> tuple[str, dict[str, list[int]]]:
     """The version and formats of this source, which need not be those of the running program."""
     package = (source / "wirewatch_device/__init__.py").read_text(encoding="utf-8")
     version = re.search(r"""^VERSION = ["'](.+?)["']""", package, re.MULTILINE)
-    command = [sys.executable, "-BES", "-c", _PRINT_FORMATS]
-    result = subprocess.run(command, cwd=source, capture_output=True, text=True)
-    if result.returncode or not version:
-        cause = result.stderr.strip().rpartition("\n")[2] or "it has no VERSION"
-        raise InputError(f"{source} is not firmware of release 0.2.0 or later: {cause}")
-    return version[1], json.loads(result.stdout)
+    if not version:
+        raise _not_firmware(source, "it has no VERSION")
+    return version[1], _ask_source(source, _PRINT_FORMATS)
+
+
+def _filter_source(source: Path) -> bytes:
+    """With each constant's value in the place of its name. The lookups would cost a tenth of its time."""
+    constants = _ask_source(source, _PRINT_CONSTANTS)
+    lines = (source / _FILTER).read_bytes().splitlines(keepends=True)
+    nodes = ast.walk(ast.parse(b"".join(lines)))
+    uses = [n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load) and n.id in constants]
+    for use in sorted(uses, key=lambda node: -node.col_offset):
+        line = lines[use.lineno - 1]
+        lines[use.lineno - 1] = (
+            line[: use.col_offset] + b"(%d)" % constants[use.id] + line[use.end_col_offset :]
+        )
+    return b"".join(lines)
+
+
+def _ask_source(source: Path, program: str) -> Any:
+    """Run a program that imports from this folder, and return the JSON that it prints."""
+    result = subprocess.run(
+        [sys.executable, "-BES", "-c", program], cwd=source, capture_output=True, text=True
+    )
+    if result.returncode:
+        raise _not_firmware(source, result.stderr.strip().rpartition("\n")[2])
+    return json.loads(result.stdout)
+
+
+def _not_firmware(source: Path, cause: str) -> InputError:
+    return InputError(f"{source} is not firmware of release 0.2.0 or later: {cause}")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wirewatch.firmware_image import FirmwareImage
 from wirewatch_sim.fpga import blank_bitstream
-from wirewatch_sim.patched_firmware import CRASHES, HANGS, LEAKS, STAYS_OFFLINE, patched
+from wirewatch_sim.patched_firmware import CRASHES, GOES_OFFLINE_LATER, HANGS, LEAKS, STAYS_OFFLINE, patched
 
 BITSTREAM = blank_bitstream().ljust(104_090, b"\0")
 
@@ -16,6 +16,7 @@ class SoakUpdate(NamedTuple):
     code: str = ""
     failure: str | None = None  # how the board's reason for going back must begin
     has_new_bitstream: bool = False
+    passes_trial: bool = False  # although it is broken
 
     def image(self, chance: random.Random) -> FirmwareImage:
         bitstream = BITSTREAM
@@ -31,6 +32,7 @@ UPDATES = (
     SoakUpdate("one that crashes", CRASHES, "it crashed: ValueError"),
     SoakUpdate("one that runs out of heap", LEAKS, "it crashed: MemoryError"),
     SoakUpdate("one that cannot connect", STAYS_OFFLINE, "it did not hear from the monitor"),
+    SoakUpdate("one that loses contact later", GOES_OFFLINE_LATER, "it had no contact", passes_trial=True),
 )
 
 

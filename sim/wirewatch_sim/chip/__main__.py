@@ -1,8 +1,9 @@
 """`make chip`: run the checks on the emulated chip, and write its figures."""
 
 import json
-import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import click
@@ -10,25 +11,22 @@ import click
 from wirewatch.cli._fpga import cached_build
 from wirewatch.errors import WirewatchError
 from wirewatch_sim.board import BoardError
-from wirewatch_sim.chip.checks import SCENARIO, ChipChecks
+from wirewatch_sim.chip.checks import CHECKS, Figures, check_board
 from wirewatch_sim.chip.image import blank_flash
-from wirewatch_sim.deployment import Deployment
-from wirewatch_sim.line.line import simulate
 
 _LEAST_FREE_HEAP_BYTES = 60 * 1024
 _LONGEST_WATCHDOG_GAP_MS = 4000
 
 
-def run_checks(folder: Path) -> dict[str, int]:
-    flash = blank_flash()
-    bitstream = cached_build().bitstream
-    with Deployment(simulate(SCENARIO), folder) as deployment:
-        checks = ChipChecks(deployment, folder, flash, bitstream)
-        one_stack = (checks.flash, checks.boot, checks.filter, checks.timings)
-        for check in (*one_stack, checks.add_stacks, checks.update, checks.roll_back):
-            shown = check()
-            click.echo(f"{time.process_time():4.0f} CPU-s  {shown}")
-        return checks.figures
+def run_checks() -> Figures:
+    """Each board has a process of its own. The figures are the worse of the two."""
+    check = partial(check_board, flash=blank_flash(), bitstream=cached_build().bitstream)
+    with ProcessPoolExecutor(len(CHECKS), get_context("spawn")) as pool:
+        one, four = pool.map(check, CHECKS)
+    return one | {
+        "free_heap_bytes": min(one["free_heap_bytes"], four["free_heap_bytes"]),
+        "longest_watchdog_gap_ms": max(one["longest_watchdog_gap_ms"], four["longest_watchdog_gap_ms"]),
+    }
 
 
 @click.command(help=__doc__)
@@ -38,8 +36,7 @@ def main(output: Path) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     output.unlink(missing_ok=True)
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            figures = run_checks(Path(folder))
+        figures = run_checks()
     except (WirewatchError, BoardError) as error:
         raise click.ClickException(str(error)) from error
     output.write_text(json.dumps(figures, indent=2) + "\n")
