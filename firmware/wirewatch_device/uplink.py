@@ -108,8 +108,8 @@ class Uplink:
             # Starting just after a flash write leaves the longest time before the next one costs bytes.
             if now_s >= self._upload_at_s and len(queue) and (has_just_synced or not self._upload_at_s):
                 self._begin_upload()
-            if self._updater.has_news:
-                self._updater.has_news, self._health_at_s = False, 0
+            if self._updater.wants_health_report:
+                self._updater.wants_health_report, self._health_at_s = False, 0
             if now_s >= self._health_at_s:
                 yield from self._report_health()
                 return

@@ -169,8 +169,8 @@ class VirtualBoard:
         """Press Ctrl-C."""
         self._news["interrupt"] = True
 
-    def upset_sht30(self, kind: Literal["heater on", "stuck bus", "one bad CRC", "frozen driver"]) -> None:
-        self._news["upset_sht30"] = kind
+    def disturb_sht30(self, kind: Literal["heater on", "stuck bus", "one bad CRC", "frozen driver"]) -> None:
+        self._news["disturb_sht30"] = kind
 
     def write_files(self, files: dict[str, bytes]) -> None:
         for number, contents in enumerate(files.values()):

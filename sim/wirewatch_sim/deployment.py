@@ -20,7 +20,7 @@ from wirewatch_sim.simulation import Simulation
 
 _OPERATOR = "simulator"
 _SHIPPING_SLICE_S = 30
-_SHIPPING_PATIENCE_S = 600
+_SHIPPING_TIMEOUT_S = 600
 
 
 class Deployment:
@@ -85,7 +85,7 @@ class Deployment:
     def ship(self, model_ids: list[int]) -> Shipment:
         """Let time pass until every device has confirmed its parameters."""
         shipment_id = self.depot.models.ship(model_ids, by=_OPERATOR, trial_s=0)
-        for _ in range(_SHIPPING_PATIENCE_S // _SHIPPING_SLICE_S):
+        for _ in range(_SHIPPING_TIMEOUT_S // _SHIPPING_SLICE_S):
             self.run(_SHIPPING_SLICE_S)
             shipment = self.depot.shipments.get(shipment_id)
             if not (open_ := [each for each in shipment.deliveries if each.state != "confirmed"]):

@@ -110,7 +110,7 @@ class FpgaFault(Enum):
 
 
 class Fpga:
-    """Set `fault` at any time, and back to None to mend it."""
+    """Set `fault` at any time, and back to None to repair it."""
 
     def __init__(self, logic: Logic | None = None) -> None:
         self.pins = {

@@ -64,7 +64,7 @@ class SimulatedSht30:
         self._ready_ms = 0
         self._bad_replies = 0
 
-    def upset(self, kind: str) -> None:
+    def disturb(self, kind: str) -> None:
         if kind == "heater on":
             self._is_heating = True
         elif kind == "stuck bus":

@@ -36,11 +36,11 @@ START_S = 1_800_000_000
 SITE = Site(device="soak", pulley_ratio=2, anchor_distance_m=900, min_length_mm=900, min_temperature_c=-20)
 
 # No reset comes in this last part, so that the ticks wrap in a 30-day run and a leak has time to show.
-_CALM_SHARE = 0.44
+_SHARE_WITHOUT_RESETS = 0.44
 _FAULT_EVERY_S = HOUR_S
 _RECOVERY_S = 4 * HOUR_S
 _UPDATES_A_DAY = 0.6
-_UPDATE_PATIENCE_S = 12 * HOUR_S
+_UPDATE_TIMEOUT_S = DAY_S
 _APN, _SIM_PIN = "soak.example", "0420"
 
 
@@ -67,10 +67,10 @@ class Soak:
         self._random = random.Random(seed)
         self._model = _trained_model()
         self._shipped_version = 0
-        self._mends: dict[str, tuple[float, Callable[[], object]]] = {}
+        self._repairs: dict[str, tuple[float, Callable[[], object]]] = {}
         self._outcomes: list[UpdateOutcome] = []
         self._updating_s = 0.0  # the plan of faults stands still during an update
-        self._deck: list[str] = []
+        self._kinds_left: list[str] = []
         self._shift_mm = 0.0
         self._port = 0
         self._fpga = Fpga()
@@ -105,14 +105,14 @@ class Soak:
         self._stack.close()
 
     def run(self, days: float, power_cuts: int) -> list[Check]:
-        stormy_s = days * DAY_S * (1 - _CALM_SHARE)
+        resets_end_s = days * DAY_S * (1 - _SHARE_WITHOUT_RESETS)
         draw = self._random.uniform
-        events = [(draw(0, stormy_s), self._cut_power) for _ in range(power_cuts)]
+        events = [(draw(0, resets_end_s), self._cut_power) for _ in range(power_cuts)]
         for _ in range(math.ceil(days * DAY_S / _FAULT_EVERY_S)):
             at_s = draw(0, days * DAY_S)
-            events.append((at_s, partial(self._inject, may_reset=at_s < stormy_s)))
+            events.append((at_s, partial(self._inject, may_reset=at_s < resets_end_s)))
         for number in range(max(2, round(days * _UPDATES_A_DAY))):
-            events.append((draw(0, stormy_s), partial(self._update, UPDATES[number % len(UPDATES)])))
+            events.append((draw(0, resets_end_s), partial(self._update, UPDATES[number % len(UPDATES)])))
         events.append((days * DAY_S, lambda: None))
         with tqdm(
             total=days, unit="day", bar_format="{l_bar}{bar}| {n:.1f}/{total} days", disable=None
@@ -122,7 +122,7 @@ class Soak:
                 event()
                 bar.update(at_s / DAY_S - bar.n)
 
-        self._await_mends()
+        self._await_repairs()
         self.simulation.run(_RECOVERY_S)
         published = self.board.modem.mqtt.published
         assert published is not None
@@ -145,15 +145,15 @@ class Soak:
         )
 
     def _run_until(self, end_s: float) -> None:
-        for kind, (mend_s, mend) in sorted(self._mends.items(), key=lambda entry: entry[1][0]):
-            if mend_s <= end_s:
-                self.simulation.run(max(0, mend_s - self.simulation.clock()))
-                del self._mends[kind]
-                mend()
+        for kind, (repair_s, repair) in sorted(self._repairs.items(), key=lambda entry: entry[1][0]):
+            if repair_s <= end_s:
+                self.simulation.run(max(0, repair_s - self.simulation.clock()))
+                del self._repairs[kind]
+                repair()
         self.simulation.run(max(0, end_s - self.simulation.clock()))
 
-    def _await_mends(self) -> None:
-        self._run_until(max([self.simulation.clock(), *(end_s for end_s, _ in self._mends.values())]))
+    def _await_repairs(self) -> None:
+        self._run_until(max([self.simulation.clock(), *(end_s for end_s, _ in self._repairs.values())]))
 
     def _await_power(self) -> None:
         while not self.board.boots or self.board.boots[-1].ending:
@@ -182,7 +182,7 @@ class Soak:
                 board.cut_power(at_write=at_write)
 
     def _inject(self, may_reset: bool) -> None:
-        """Faults are dealt from a shuffled deck, so that even a short run meets every kind."""
+        """Each kind comes once before any comes again, so that even a short run meets every kind."""
         board, draw = self.board, self._random
         faults, conditions = board.modem.faults, board.conditions
         lasting: dict[str, tuple[object, str, object]] = {
@@ -205,8 +205,8 @@ class Soak:
             "context on cid 9": partial(setattr, faults, "context_on_cid_9", True),
             "modem restarts": board.modem.restart,
             "link drops": partial(board.modem.mqtt.drop, draw.choice((None, 1, 7))),
-            "SHT30 heater on": partial(board.upset_sht30, "heater on"),
-            "SHT30 stuck bus": partial(board.upset_sht30, "stuck bus"),
+            "SHT30 heater on": partial(board.disturb_sht30, "heater on"),
+            "SHT30 stuck bus": partial(board.disturb_sht30, "stuck bus"),
             "sudden movement": self._move,
             "monitor and broker down": self._stop_monitor,
             "parameter update": self._ship,
@@ -216,27 +216,27 @@ class Soak:
             "frozen task": self._freeze,
         }
         kinds = lasting.keys() | passing.keys() | (resetting.keys() if may_reset else set())
-        self._deck = [kind for kind in self._deck if kind in kinds] or [
+        self._kinds_left = [kind for kind in self._kinds_left if kind in kinds] or [
             *draw.sample(sorted(lasting | passing), len(lasting | passing)),
             *sorted(kinds & resetting.keys()),
         ]
-        kind = self._deck.pop()
-        if kind in self._mends:
+        kind = self._kinds_left.pop()
+        if kind in self._repairs:
             return
         self.injected[kind] += 1
         if kind in lasting:
             part, name, value = lasting[kind]
-            self._mend_later(kind, partial(setattr, part, name, getattr(part, name)))
+            self._repair_later(kind, partial(setattr, part, name, getattr(part, name)))
             setattr(part, name, value)
         else:
             (passing | resetting)[kind]()
 
-    def _mend_later(self, kind: str, mend: Callable[[], object]) -> None:
-        self._mends[kind] = (self.simulation.clock() + self._random.uniform(600, 3 * HOUR_S), mend)
+    def _repair_later(self, kind: str, repair: Callable[[], object]) -> None:
+        self._repairs[kind] = (self.simulation.clock() + self._random.uniform(600, 3 * HOUR_S), repair)
 
     def _freeze(self) -> None:
         self._await_power()
-        self.board.upset_sht30("frozen driver")
+        self.board.disturb_sht30("frozen driver")
         self._await_reset(len(self.board.boots))
 
     def _move(self) -> None:
@@ -249,27 +249,27 @@ class Soak:
         self._model = StackModel.model_validate(self._model.model_dump() | {"block": block})
         self.depot.models.ship(self.depot.models.add({SITE.device: self._model}, by="soak"), by="soak")
         self._shipped_version = self._model.version
-        if "monitor and broker down" not in self._mends:
+        if "monitor and broker down" not in self._repairs:
             self._monitor.catch_up()
 
     def _update(self, update: SoakUpdate) -> None:
         """Lasting faults end first, since they could rightly fail a good update's trial. Others follow."""
         board, started_s = self.board, self.simulation.clock()
-        self._await_mends()
+        self._await_repairs()
         board.modem.faults.brownouts = 0
         self.injected[f"firmware update: {update.name}"] += 1
         first_boot, crashes = len(board.boots) - 1, board.console.read_text().count("Traceback")
         image = update.image(self._random)
         number = self.depot.updates.send_firmware(image, by="soak")
         self._monitor.catch_up()
-        upsets: list[Callable[[], None]] = [self._cut_power, partial(board.modem.mqtt.drop, 1)]
-        while self.simulation.clock() < started_s + _UPDATE_PATIENCE_S:
+        interruptions: list[Callable[[], None]] = [self._cut_power, partial(board.modem.mqtt.drop, 1)]
+        while self.simulation.clock() < started_s + _UPDATE_TIMEOUT_S:
             [delivery] = self.depot.shipments.get(number).deliveries
-            if delivery.state != "sent":
+            if delivery.state != "sent" and not (update.passes_trial and delivery.state == "confirmed"):
                 break
-            if delivery.progress and upsets:
-                upsets.pop(self._random.randrange(len(upsets)))()
-            self.simulation.run(5 if upsets else 60)
+            if delivery.progress and interruptions:
+                interruptions.pop(self._random.randrange(len(interruptions)))()
+            self.simulation.run(5 if interruptions else 60)
         resets = sum(boot.ending == "watchdog" for boot in board.boots[first_boot:])
         crashes = board.console.read_text().count("Traceback") - crashes
         self._outcomes.append(
@@ -281,13 +281,13 @@ class Soak:
         self._monitor = self._monitor_stack.enter_context(Monitor(self.depot, BrokerOptions(port=self._port)))
 
     def _stop_monitor(self) -> None:
-        def mend() -> None:
+        def repair() -> None:
             self._start_monitor()
             self.board.modem.faults.unreachable_broker = False
 
         self._monitor_stack.close()
         self.board.modem.faults.unreachable_broker = True  # another program may take the port meanwhile
-        self._mend_later("monitor and broker down", mend)
+        self._repair_later("monitor and broker down", repair)
 
     def _wire(self, time_s: float) -> WireState:
         air_c = temperature_c(time_s)

@@ -56,7 +56,7 @@ def check_soak(
     due -= injected["power cut in a flash write"] + injected["frozen task"]
     crashes = board.console.read_text().count("Traceback") - sum(update.crashes for update in updates)
     endings["watchdog"] -= sum(update.watchdog_resets for update in updates)
-    surprises = {report["last_error"] for _, report in reports if "Error: " in (report["last_error"] or "")}
+    unexpected = {report["last_error"] for _, report in reports if "Error: " in (report["last_error"] or "")}
 
     queued, dropped = map(int, board.execute(_READ_QUEUE).split())
     timed = stored[stored["flags"] & TIME_UNCERTAIN == 0]
@@ -71,9 +71,9 @@ def check_soak(
             f"times are true or marked: {mistimed.sum()} wrong, {len(stored) - len(timed)} marked",
         ),
         Check(
-            endings["watchdog"] <= injected["frozen task"] and not crashes and not surprises,
+            endings["watchdog"] <= injected["frozen task"] and not crashes and not unexpected,
             f"nothing hung or crashed: {endings['watchdog']} watchdog resets for {injected['frozen task']} "
-            f"frozen tasks, {crashes} crashes, {sorted(surprises) or 'no'} unexpected errors",
+            f"frozen tasks, {crashes} crashes, {sorted(unexpected) or 'no'} unexpected errors",
         ),
         heap,
         Check(

@@ -25,11 +25,11 @@ print([sht30._crc(word) for word in (b"\\xbe\\xef", b"\\0\\0", b"\\xff\\xff")], 
     assert board.execute(program).strip() == f"{[0x92, 0x81, 0xAC]} (2500, 40)"
 
 
-@pytest.mark.parametrize("upset", ["one bad CRC", "stuck bus"])
+@pytest.mark.parametrize("disturb", ["one bad CRC", "stuck bus"])
 @pytest.mark.parametrize("after_s", [0, 100])
-def test_a_passing_upset_costs_no_temperature(rig, upset, after_s):
+def test_a_passing_upset_costs_no_temperature(rig, disturb, after_s):
     rig.run(after_s)
-    rig.board.upset_sht30(upset)
+    rig.board.disturb_sht30(disturb)
     rig.run(400)
     assert set(temperature_errors_cc(rig)) == {0}
 
@@ -37,7 +37,7 @@ def test_a_passing_upset_costs_no_temperature(rig, upset, after_s):
 @pytest.mark.parametrize(("after_s", "missing"), [(0, 0), (100, 1)])
 def test_a_heater_left_on_never_shows_as_warm_air(rig, after_s, missing):
     rig.run(after_s)
-    rig.board.upset_sht30("heater on")
+    rig.board.disturb_sht30("heater on")
     rig.run(400)
     errors_cc = temperature_errors_cc(rig)
     assert errors_cc.count(None) == missing

@@ -13,7 +13,15 @@ from wirewatch.monitor.store.credentials import Keys, create_keys
 from wirewatch_core import formats, layout, transfer
 from wirewatch_core.reading import DISPLACEMENT, TIME
 from wirewatch_sim.fpga import Fpga, blank_bitstream
-from wirewatch_sim.patched_firmware import CRASHES_LATER, HANGS, LEAKS, STALLS, STAYS_OFFLINE, patched
+from wirewatch_sim.patched_firmware import (
+    CRASHES_LATER,
+    GOES_OFFLINE_LATER,
+    HANGS,
+    LEAKS,
+    STALLS,
+    STAYS_OFFLINE,
+    patched,
+)
 
 FIX = "\nFIXED = True\n"
 HOLDS_THE_HEAP = """
@@ -153,6 +161,42 @@ def test_a_firmware_that_keeps_crashing_after_its_trial_is_rolled_back_too(rig):
     rig.run(2 * 3600)
     assert (rig.health["install_stage"], rig.health["image"]) == ("rolled back", rig.first_image)
     assert "3 times in a row after its trial: OSError" in rig.health["install_failure"]
+
+
+@pytest.mark.parametrize(
+    ("code", "hours"),
+    [("", 12), ("Updater.should_swap_versions = lambda _: False", 15)],
+    ids=["in order", "forced"],
+)
+def test_a_firmware_that_loses_contact_after_its_trial_is_rolled_back(rig, code, hours):
+    rig.offer(fix(GOES_OFFLINE_LATER + code).content)
+    assert rig.outcome()["install_stage"] == "accepted"
+    rig.run(hours * 3600 + 300)
+    assert len(rig.board.boots) == 2
+    rig.run(1200)
+    assert (rig.health["install_stage"], rig.health["image"]) == ("rolled back", rig.first_image)
+    assert rig.health["install_failure"] == "it had no contact with the monitor for 12 hours"
+    assert longest_gap_s(rig) <= (60 if code else 30)
+    state = rig.board.execute(f"print(open({layout.BOOT_STATE!r}).read())")
+    assert json.loads(state)["fallback"] is None  # so the broken one never gets another turn
+
+
+def test_a_good_firmware_comes_back_when_the_former_one_has_no_contact_either(rig):
+    rig.offer(fix().content)
+    assert rig.outcome()["install_stage"] == "accepted"
+    rig.faults.no_coverage = True
+    rig.run(6 * 3600 + 60)
+    rig.board.cut_power()  # the hours so far still count
+    rig.run(12 * 3600)
+    rig.faults.no_coverage = False
+    rig.run(1800)
+    assert [boot.ending for boot in rig.board.boots] == ["reset", "power", "reset", "reset", None]
+    report = rig.health
+    assert (report["install_stage"], report["install_failure"], report["image"]) == (
+        "accepted",
+        None,
+        fix().id,
+    )
 
 
 @pytest.mark.parametrize(

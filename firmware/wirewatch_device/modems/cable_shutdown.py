@@ -20,11 +20,11 @@ def shut_modem_down(uart_id: int, tx: int, rx: int, supply: int, power_key: int,
         Pin(gpio, Pin.OUT, value=0)
     uart = UART(uart_id, baudrate=_BAUD, tx=Pin(tx), rx=Pin(rx), rxbuf=1024)
 
-    def ask(command: bytes, endings: "tuple[bytes, ...]", patience_s: int) -> bytes:
+    def ask(command: bytes, endings: "tuple[bytes, ...]", timeout_s: int) -> bytes:
         uart.read(uart.any())
         uart.write(command)
         heard = b""
-        for _ in range(10 * patience_s):
+        for _ in range(10 * timeout_s):
             time.sleep_ms(100)
             heard = heard[-20:] + (uart.read(uart.any()) or b"")
             for ending in endings:

@@ -157,7 +157,7 @@ class Transport:
             yield from self._hardware.cut_power()
 
     def _enter_pin(self) -> "Task":
-        """Three wrong PINs lock a SIM. The SIM's own count decides, so no reset or lost file can fool this.
+        """Three wrong PINs lock a SIM. The SIM's own count decides, which no reset or lost file changes.
 
         The last attempt is never used. The one before it is kept for a PIN that has not been refused.
         """

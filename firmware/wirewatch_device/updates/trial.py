@@ -8,7 +8,7 @@ from wirewatch_device.queue import ReadingQueue
 
 _READINGS = 3
 _CONTACT_S = 420  # time for six attempts to connect
-_URGENT_PATIENCE_S = 40  # a modem starts and connects in about 25 s
+_URGENT_TIMEOUT_S = 40  # a modem starts and connects in about 25 s
 _CLOSING_S = 120
 _LEAST_FREE_BYTES = 24_000  # to send a backlog, and to fetch the next update
 
@@ -59,7 +59,7 @@ class Trial:
             self._urgent_since_s = None
         elif self._urgent_since_s is None:
             self._urgent_since_s = now_s
-        elif now_s > self._urgent_since_s + _URGENT_PATIENCE_S:
+        elif now_s > self._urgent_since_s + _URGENT_TIMEOUT_S:
             return f"it could not send an urgent reading: {self._board_health.last_error or 'no answer'}"
         if self._queue.synced >= self._end_sequence:
             for part in self._working_parts:

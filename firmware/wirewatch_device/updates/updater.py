@@ -60,7 +60,7 @@ class Updater:
         self._refusal: tuple[int | None, str | None] = (None, None)
         self._retry_at_s = self._failures = self._ready_at_s = 0
         self._trial: Trial | None = None
-        self.has_news = False  # for a health report
+        self.wants_health_report = False
         if boot.state["stage"] == ON_TRIAL:
             self._trial = Trial(clock, queue, board_health, settings.period_s, boot.state["working_parts"])
             self._retry_at_s = _ASK_AGAIN_S
@@ -145,7 +145,7 @@ class Updater:
             return False
         if not download:
             if self._trial:  # the offer that answers a health report has not come
-                self.has_news, self._retry_at_s = True, now_s + _ASK_AGAIN_S
+                self.wants_health_report, self._retry_at_s = True, now_s + _ASK_AGAIN_S
             return False
         if self._new_files and not self._may_restart():
             return False
@@ -179,7 +179,7 @@ class Updater:
             self._download = download
         elif download.path == self._boot.state["files"]["firmware"]:
             self._boot.save(counter=offer.counter, stage=ACCEPTED, failure=None)
-            self.has_news = True
+            self.wants_health_report = True
         else:
             versions.keep_only_running(self._boot, download.path)
             self._download = download
@@ -247,7 +247,7 @@ class Updater:
         if state["files"]["firmware"] == state["fallback"]["firmware"]:
             versions.keep_only_running(self._boot)  # the old address or APN may soon be gone
         self._trial = self._download = None
-        self._link.may_power_cycle = self.has_news = True
+        self._link.may_power_cycle = self.wants_health_report = True
         self._sampler.is_on_trial = False
 
     def _forget(self, download: Download) -> None:
@@ -257,7 +257,7 @@ class Updater:
 
     def _refuse(self, counter: int, why: str) -> None:
         if self._refusal != (counter, why):
-            self._refusal, self.has_news = (counter, why), True
+            self._refusal, self.wants_health_report = (counter, why), True
 
 
 def _explain(error: Exception) -> str:

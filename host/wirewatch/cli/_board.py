@@ -89,7 +89,7 @@ def run_checks(
         return lengths_mm.get(stack.channel) or _ask_length_mm(whose)
 
     if failed := commission(cable, settings, stacks, length_mm, click.echo):
-        raise SetupError(f"failed: {', '.join(failed)}. Mend that, then run `wirewatch commission`.")
+        raise SetupError(f"failed: {', '.join(failed)}. Correct that, then run `wirewatch commission`.")
 
 
 def _ask_length_mm(whose: str) -> int | None:

@@ -86,6 +86,6 @@ def command(
     each_choices = {board: {**choices, **own} for board, own in listed.items()}
     if failed := flasher.flash_each(each_choices, FlashResults(results_path), port):
         raise SetupError(
-            f"checks failed on {', '.join(failed)}; see {results_path}. Mend them, and run this again."
+            f"checks failed on {', '.join(failed)}; see {results_path}. Correct them, and run this again."
         )
     click.echo(f"All {len(listed)} boards have passed. The results are in {results_path}")

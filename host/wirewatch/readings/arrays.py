@@ -5,19 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-# NaN stands for a missing value.
-READING = np.dtype(
-    [
-        ("time_s", "i8"),
-        ("temperature_c", "f8"),
-        ("humidity_pct", "f8"),
-        ("displacement_mm", "f8"),
-        ("vibration_mm", "f8"),
-        ("filtered_mm", "f8"),
-        ("parameter_version", "i8"),
-        ("flags", "i8"),
-    ]
-)
+from wirewatch_core import reading
+
+# The fields that a board reads for one stack, and the version of its parameters. NaN is a missing value.
+_TYPES = [(name, "f8" if steps else "i8") for name, steps, _ in reading.fields(1)]
+READING = np.dtype([*_TYPES[: reading.FLAGS], ("parameter_version", "i8"), *_TYPES[reading.FLAGS :]])
 
 FIELDS = READING.names or ()
 

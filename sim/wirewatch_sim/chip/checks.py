@@ -37,7 +37,8 @@ def check_one_stack(bench: ChipBench, blank_flash: bytes, figures: Figures) -> I
 
     bench.await_reading()
     bench.expect_working_parts()
-    yield f"the board booted, and the PIO loader's {8 * len(board.fpga_wiring.loaded):,} bits match the bitstream"
+    bit_count = 8 * len(board.fpga_wiring.loaded)
+    yield f"the board booted, and the PIO loader's {bit_count:,} bits match the bitstream"
 
     bench.ship_models()
     for bench.moved_mm in _MOVES_MM:
@@ -71,19 +72,18 @@ def check_one_stack(bench: ChipBench, blank_flash: bytes, figures: Figures) -> I
 def check_four_stacks(bench: ChipBench, blank_flash: bytes, figures: Figures) -> Iterator[str]:
     """A board with all the Modbus encoders that it can read, which needs the most heap."""
     bench.power_on(bench.installed(blank_flash))
-    board = bench.board
     bench.ship_models()
     bench.await_reading()
     bench.expect_working_parts()
     bench.expect_lengths(_COUNT_TOLERANCE_MM)
-    yield f"the board read four Modbus encoders, and {bench.compare_filtered()} filtered readings equal the host's"
+    yield f"four Modbus encoders were read, and {bench.compare_filtered()} filtered readings equal the host's"
 
     image = patched("\nIS_FIXED = True\n", bench.bitstream.read_bytes())
     delivery = bench.send_firmware(image)
     expect(delivery.state == "confirmed", f"the update was {delivery.state}: {delivery.detail}")
     _expect_at_work(bench, image.id, _COUNT_TOLERANCE_MM)
     figures |= _margins(bench)
-    yield f"a firmware update was taken, with the FPGA at work and {figures['free_heap_bytes']:,} bytes of heap free"
+    yield f"a firmware update was taken, and {figures['free_heap_bytes']:,} bytes of heap stayed free"
 
 
 CHECKS = {1: check_one_stack, 4: check_four_stacks}  # by the number of stacks

@@ -19,7 +19,7 @@ _FAMILY_AT = slice(28, 32)
 _BLOCK_COUNT_AT = slice(24, 28)
 _RP2040_FAMILY = 0xE48BFF56
 _LARGEST_UF2_BYTES = 2 * FLASH_BYTES
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 def blank_flash(url: str = RELEASE_URL) -> bytes:
@@ -43,7 +43,7 @@ def _read(path: Path) -> bytes:
 def _download(url: str, path: Path) -> None:
     print(f"Downloading {url}", file=sys.stderr)
     try:
-        with urlopen(url, timeout=_PATIENCE_S) as response:
+        with urlopen(url, timeout=_TIMEOUT_S) as response:
             uf2 = response.read(_LARGEST_UF2_BYTES)
     except (OSError, HTTPException) as error:
         raise SetupError(

@@ -11,7 +11,7 @@ from wirewatch_core.filter import Filter
 from wirewatch_sim.board import BoardError
 
 _PROGRAM = files(__package__).joinpath("micropython/time_filter.py").read_text(encoding="utf-8")
-_PATIENCE_S = 600
+_TIMEOUT_S = 600
 
 
 def as_integers(readings: np.ndarray) -> list[list[int]]:
@@ -28,8 +28,8 @@ def time_filter(cable: Cable, block: bytes, readings: np.ndarray) -> dict[str, i
     trained.network[core.ENABLED : core.FLOOR_WEIGHT] = [1] * core.RULE_COUNT
     block = parameters.encode(trained.settings, trained.network)
     rows = as_integers(readings)
-    cable.execute(_PROGRAM, _PATIENCE_S)
-    times_us, filtered_cmm = cable.call("measure", block, rows, timeout_s=_PATIENCE_S)
+    cable.execute(_PROGRAM, _TIMEOUT_S)
+    times_us, filtered_cmm = cable.call("measure", block, rows, timeout_s=_TIMEOUT_S)
     on_host = Filter(trained)
     if filtered_cmm != [on_host.update(*row) for row in rows]:
         raise BoardError("the timed filter's results differ from the host's")

@@ -26,17 +26,17 @@ class UsbPort:
         controller.on_endpoint_read = self._note_read
         self._open()
 
-    def pass_keys(self, patience_s: float) -> bool:
+    def pass_keys(self, timeout_s: float) -> bool:
         """Give the chip a packet of what was typed, if it has asked for one. Return whether it got one."""
-        if not select.select([self._board_end] if self._wanted else [], [], [], patience_s)[0]:
+        if not select.select([self._board_end] if self._wanted else [], [], [], timeout_s)[0]:
             return False
         assert self._wanted
         (endpoint, size), self._wanted = self._wanted, None
         self._controller.endpoint_read_done(endpoint, os.read(self._board_end, size))
         return True
 
-    def has_keys(self, patience_s: float) -> bool:
-        return bool(select.select([self._board_end], [], [], patience_s)[0])
+    def has_keys(self, timeout_s: float) -> bool:
+        return bool(select.select([self._board_end], [], [], timeout_s)[0])
 
     def hang_up(self) -> None:
         self.close()

@@ -25,4 +25,4 @@ def modbus_reply(request: bytes) -> bytes:
 _encoders = [SimulatedEncoder(virtual, _state_at, conditions, unit) for unit in (1, 2, 3, 4)]
 encoder = _encoders[0]  # which may be an incremental one
 sht30 = SimulatedSht30(virtual, _state_at, conditions)
-virtual.handlers.update(wire=_take_states, conditions=conditions.update, upset_sht30=sht30.upset)
+virtual.handlers.update(wire=_take_states, conditions=conditions.update, disturb_sht30=sht30.disturb)

@@ -11,7 +11,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
 from wirewatch_core import topics
 
-_PATIENCE_S = 30.0
+_TIMEOUT_S = 30.0
 _SERVER_UNAVAILABLE = 3
 # paho turns MQTT 3.1.1's return codes into those of MQTT 5.
 _RETURN_CODES = {0: 0, 132: 1, 133: 2, 136: 3, 134: 4, 135: 5}
@@ -40,7 +40,7 @@ class Bridge:
         self._client: Client | None = None
         self._answers: list[int] = []
         self._messages: list[MQTTMessage] = []
-        with socket.create_connection(self._address, _PATIENCE_S) as connection:
+        with socket.create_connection(self._address, _TIMEOUT_S) as connection:
             if context:
                 context.wrap_socket(connection).close()
 
@@ -93,7 +93,7 @@ class Bridge:
 
     def _wait(self, is_done: Callable[[], bool]) -> None:
         assert self._client
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + _TIMEOUT_S
         while not is_done() and time.monotonic() < deadline:
             if self._client.loop(0.1) != MQTTErrorCode.MQTT_ERR_SUCCESS:
                 return

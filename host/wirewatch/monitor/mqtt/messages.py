@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from itertools import repeat
 from math import nan
+from typing import Any
 
 from wirewatch.readings import READING
 from wirewatch_core import reading
 from wirewatch_core.batch import Batch
 from wirewatch_core.units import MISSING
 
-Row = tuple[int, float, float, float, float, float, int, int]
-
-_NAMES = [name for name, _, _ in reading.fields(1)]
+Row = tuple[Any, ...]  # the fields of READING
 
 
 def batch_rows(batch: Batch) -> dict[int, list[Row]]:
@@ -23,7 +22,7 @@ def batch_rows(batch: Batch) -> dict[int, list[Row]]:
     )
     rows = {}
     for place, (channel, version) in enumerate(sorted(batch.parameter_versions.items())):
-        named: dict[str, Iterable] = dict(zip(_NAMES, reading.of_stack(columns, place), strict=True))
+        named: dict[str, Iterable] = dict(zip(reading.NAMES, reading.of_stack(columns, place), strict=True))
         named["parameter_version"] = repeat(version)
         rows[channel] = list(zip(*(named[name] for name in READING.names or ()), strict=False))
     return rows
