@@ -61,7 +61,7 @@ def restore(depot: Depot, path: Path, *, by: str, with_accounts: bool = False) -
         saved = stack.enter_context(closing(Database(sqlite_url(folder / SQLITE_FILE), depot.now_s)))
         saved_accounts = Accounts(folder)
         has_keys = (depot.data_dir / KEYS_FILE).exists()
-        is_same_depot = has_keys and Keys(folder).ca_pem == Keys(depot.data_dir).ca_pem
+        is_same_depot = has_keys and Keys(folder).first_ca_pem == Keys(depot.data_dir).first_ca_pem
         if is_same_depot:
             _carry_over(depot.database, saved)
         else:
@@ -75,8 +75,9 @@ def restore(depot: Depot, path: Path, *, by: str, with_accounts: bool = False) -
             detail = f"from {time}, {'keeping the present' if keeps_accounts else 'with its'} accounts"
             audit.record(connection, depot.now_s(), by, "backup restored", detail)
         depot.database.replace_with(saved)
-        (folder / KEYS_FILE).chmod(0o600)
-        (folder / KEYS_FILE).replace(depot.data_dir / KEYS_FILE)
+        if not is_same_depot or _has_later_ca(folder, depot.data_dir):
+            (folder / KEYS_FILE).chmod(0o600)
+            (folder / KEYS_FILE).replace(depot.data_dir / KEYS_FILE)
         if keeps_accounts:
             return Restoration(former, None)
         saved_accounts.end_sessions_and_links()
@@ -99,6 +100,11 @@ def _has_accounts(depot: Depot) -> bool:
 def _unused_path(folder: Path, stem: str) -> Path:
     paths = (folder / f"{stem}{f'-{number}' * (number > 1)}.zip" for number in count(1))
     return next(path for path in paths if not path.exists())
+
+
+def _has_later_ca(folder: Path, other: Path) -> bool:
+    """Boards may already trust nothing but the newest CA."""
+    return Keys(folder).renewal_step > Keys(other).renewal_step
 
 
 def _unpack(path: Path, folder: Path) -> str:

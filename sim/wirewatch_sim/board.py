@@ -11,9 +11,11 @@ import subprocess
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
+from wirewatch.errors import SetupError
 from wirewatch.tools import find_tool
 from wirewatch_core import layout
 from wirewatch_device import pins
@@ -26,6 +28,7 @@ FLASH_BLOCKS = 352  # the 1408 kB that the RPI_PICO build leaves for files
 HEAP_KB = 360
 WIRE_STEP_MS = 10_000
 
+_OLDEST_MICROPYTHON = (1, 28)
 _BLOCK_BYTES = 4096
 _DOUBLES = Path(__file__).with_name("micropython-doubles")
 _WIRE_STEPS_AHEAD = 30
@@ -355,8 +358,26 @@ class VirtualBoard:
             self._fpga.reset()
 
 
+def find_interpreter() -> Path:
+    path = find_tool("micropython")
+    _check_version(path)
+    return path
+
+
+@cache
+def _check_version(path: Path) -> None:
+    command = [str(path), "-c", "import sys; print(*sys.implementation.version[:2])"]
+    version = tuple(map(int, subprocess.run(command, capture_output=True, check=True).stdout.split()))
+    if version < _OLDEST_MICROPYTHON:
+        found, oldest = ("{}.{}".format(*numbers) for numbers in (version, _OLDEST_MICROPYTHON))
+        raise SetupError(
+            f"{path} is MicroPython {found}, but the virtual board needs {oldest} or later. "
+            "Take it off PATH, and a later one is fetched."
+        )
+
+
 def start_interpreter(setup: dict[str, Any], keys: int, screen: int, *options: str) -> subprocess.Popen:
-    command = [find_tool("micropython"), "-X", f"heapsize={HEAP_KB}K", *options, _DOUBLES / "power_on.py"]
+    command = [find_interpreter(), "-X", f"heapsize={HEAP_KB}K", *options, _DOUBLES / "power_on.py"]
     return subprocess.Popen(
         [str(word) for word in command],
         env={"WIREWATCH_BOARD": json.dumps(setup), "MICROPYPATH": f".frozen:{_DOUBLES.parent}"},

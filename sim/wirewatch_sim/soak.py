@@ -6,8 +6,10 @@ import random
 import tempfile
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +106,7 @@ class Soak:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def run(self, days: float, power_cuts: int) -> list[Check]:
+    def run(self, days: float, power_cuts: int, show_day: Callable[[float], object]) -> list[Check]:
         resets_end_s = days * DAY_S * (1 - _SHARE_WITHOUT_RESETS)
         draw = self._random.uniform
         events = [(draw(0, resets_end_s), self._cut_power) for _ in range(power_cuts)]
@@ -114,13 +116,10 @@ class Soak:
         for number in range(max(2, round(days * _UPDATES_A_DAY))):
             events.append((draw(0, resets_end_s), partial(self._update, UPDATES[number % len(UPDATES)])))
         events.append((days * DAY_S, lambda: None))
-        with tqdm(
-            total=days, unit="day", bar_format="{l_bar}{bar}| {n:.1f}/{total} days", disable=None
-        ) as bar:
-            for at_s, event in sorted(events, key=lambda event: event[0]):
-                self._run_until(START_S + self._updating_s + at_s)
-                event()
-                bar.update(at_s / DAY_S - bar.n)
+        for at_s, event in sorted(events, key=lambda event: event[0]):
+            self._run_until(START_S + self._updating_s + at_s)
+            event()
+            show_day(at_s / DAY_S)
 
         self._await_repairs()
         self.simulation.run(_RECOVERY_S)
@@ -294,6 +293,19 @@ class Soak:
         return WireState(air_c, 70, SITE.length_mm(air_c) + self._shift_mm, 8 if time_s % 900 < 40 else 0.5)
 
 
+def _soak(
+    modem: str, bar_line: int, *, days: float, power_cuts: int, encoder: str, seed: int
+) -> tuple[Counter[str], list[Check]]:
+    logging.getLogger("wirewatch.monitor").setLevel(logging.CRITICAL)  # its alarms are all expected here
+    bar_format = "{l_bar}{bar}| {n:.1f}/{total} days"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Soak(Path(folder), seed, encoder, modem) as soak,
+        tqdm(desc=modem, total=days, bar_format=bar_format, position=bar_line, disable=None) as bar,
+    ):
+        return soak.injected, soak.run(days, power_cuts, lambda day: bar.update(day - bar.n))
+
+
 @click.command(help=__doc__)
 @click.option("--days", default=30.0, type=click.FloatRange(0.5), show_default=True)
 @click.option("--power-cuts", default=1000, type=click.IntRange(0), show_default=True)
@@ -305,19 +317,19 @@ class Soak:
     multiple=True,
     default=("EG800Q", "A7670"),
     show_default=True,
-    help="Each gets a run of its own.",
+    help="Each gets a process of its own.",
 )
 @click.option("--seed", type=int, help="Repeat an earlier run's faults.")
 def main(days: float, power_cuts: int, encoder: str, modems: tuple[str, ...], seed: int | None) -> None:
     seed = random.randrange(1_000_000) if seed is None else seed
     click.echo(f"Seed {seed}")
-    logging.getLogger("wirewatch.monitor").setLevel(logging.CRITICAL)  # its alarms are all expected here
+    soak_with = partial(_soak, days=days, power_cuts=power_cuts, encoder=encoder, seed=seed)
+    with ProcessPoolExecutor(len(modems), get_context("spawn")) as pool:
+        results = list(pool.map(soak_with, modems, range(len(modems))))
     has_passed = True
-    for modem in modems:
+    for modem, (injected, checks) in zip(modems, results, strict=True):
         click.echo(f"With the {modem}")
-        with tempfile.TemporaryDirectory() as folder, Soak(Path(folder), seed, encoder, modem) as soak:
-            checks = soak.run(days, power_cuts)
-        for kind, count in sorted(soak.injected.items()):
+        for kind, count in sorted(injected.items()):
             click.echo(f"{count:6}  {kind}")
         for check in checks:
             click.echo(f"{'pass' if check.passed else 'FAIL':>6}  {check.text}")

@@ -14,6 +14,7 @@ from wirewatch.cli.shipments import fail_if_incomplete, show_shipment
 if TYPE_CHECKING:
     from wirewatch.firmware_image import FirmwareImage
     from wirewatch.monitor.depot import Depot
+    from wirewatch.monitor.updates.ca_renewal import CaRenewal
     from wirewatch.monitor.updates.fleet import BoardProgress
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -33,19 +34,22 @@ def _build_options(function: Command) -> Command:
     )(function)
 
 
-def _rollout_options(function: Command) -> Command:
+def _trial_options(function: Command) -> Command:
     function = click.option(
         "--wait", is_flag=True, help="Until every board has answered. Fails unless all of them take it."
     )(function)
-    function = click.option(
+    return click.option(
         "--trial-minutes",
         type=click.IntRange(0),
         default=10,
         help="How long each stage of boards runs it before the next.",
     )(function)
+
+
+def _rollout_options(function: Command) -> Command:
     return click.option(
         "--board", "--device", "boards", multiple=True, help="Only this board. May be repeated."
-    )(function)
+    )(_trial_options(function))
 
 
 @click.group()
@@ -114,6 +118,38 @@ def settings(
     _follow(depot, number, wait)
 
 
+@command.group()
+def ca() -> None:
+    """Give the built-in broker a new CA: begin, then switch, then finish."""
+
+
+@ca.command()
+@_trial_options
+@with_depot()
+def begin(depot: "Depot", trial_minutes: int, wait: bool) -> None:
+    """Make a new CA, and send it with the old one to every board that lacks it."""
+    if number := _renewal(depot).begin(by=user(), trial_s=60 * trial_minutes):
+        _follow(depot, number, wait)
+    click.echo("When every board has the new CA, run `wirewatch update ca switch`.")
+
+
+@ca.command()
+@click.option("--others-are-ready", is_flag=True, help="Loggers and readers have been given the new ca.pem.")
+@with_depot()
+def switch(depot: "Depot", others_are_ready: bool) -> None:
+    """Let the broker use the new CA. This is refused until every board trusts it."""
+    _renewal(depot).switch(by=user(), others_are_ready=others_are_ready)
+    click.echo("Make a backup, and restart the monitor. Then run `wirewatch update ca finish`.")
+
+
+@ca.command()
+@_trial_options
+@with_depot()
+def finish(depot: "Depot", trial_minutes: int, wait: bool) -> None:
+    """Send the new CA alone, so that boards no longer trust the old one."""
+    _follow(depot, _renewal(depot).finish(by=user(), trial_s=60 * trial_minutes), wait)
+
+
 @command.command()
 @click.option(
     "-o",
@@ -153,6 +189,12 @@ def _build(source: Path | None, bitstream: Path | None) -> "FirmwareImage":
     from wirewatch.flash.install import read_bitstream
 
     return build_image(read_bitstream(bitstream or cached_build().bitstream), source or INSTALLED_SOURCE)
+
+
+def _renewal(depot: "Depot") -> "CaRenewal":
+    from wirewatch.monitor.updates.ca_renewal import CaRenewal
+
+    return CaRenewal(depot.database, depot.updates, depot.data_dir)
 
 
 def _state_text(progress: "BoardProgress") -> str:

@@ -169,7 +169,9 @@ class Monitor:
             stack.callback(self.broker.stop)
         endpoint = self.broker.endpoint if self.broker else external_endpoint(options)
         # The broker keeps messages under this name, which is the same for a restored depot.
-        client_id = "wirewatch-" + hashlib.sha256(Keys(self.depot.data_dir).ca_pem.encode()).hexdigest()[:12]
+        client_id = (
+            "wirewatch-" + hashlib.sha256(Keys(self.depot.data_dir).first_ca_pem.encode()).hexdigest()[:12]
+        )
         client = BrokerConnection(endpoint, client_id)
         stack.callback(client.close)
         facts = {"host": endpoint.host, "port": endpoint.port, "external": self.broker is None}

@@ -19,6 +19,7 @@ from wirewatch.flash.enrolment import enrolment_settings
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.mqtt.options import BrokerOptions
 from wirewatch.monitor.service import Monitor
+from wirewatch.monitor.store.credentials import Keys
 from wirewatch.monitor.store.schema import boards, update_files
 from wirewatch.sites import Site
 from wirewatch_sim.board import WireState
@@ -218,6 +219,33 @@ def test_a_monitor_restored_on_a_new_server_updates_its_boards_but_brings_no_old
     fleet.wirewatch("update settings --data new --apn new")  # with a clock that is years behind
     fleet.run(300)
     assert (fleet.boards["w01"].modem.apn, fleet.states(2)) == ("new", ["confirmed"])
+
+
+def test_the_manual_renews_the_built_in_brokers_ca_and_cuts_nobody_off(make_fleet):
+    fleet = make_fleet("w01")
+    board, old_ca = fleet.boards["w01"], Keys(fleet.depot.data_dir).ca_pem
+    fleet.depot.boards.enrol("scada", by="test", role="reader")
+    back_up(fleet.depot, Path("old.zip"))
+    begin, switch, finish = (
+        line.removeprefix("wirewatch ") for line in shown_commands("docs/certificates.md")
+    )
+    assert "no new CA" in fleet.wirewatch(switch, 1)
+    fleet.wirewatch(begin)
+    assert "do not trust the new CA yet: w01" in fleet.wirewatch(switch, 1)
+    assert "still uses the old CA" in fleet.wirewatch(finish, 1)
+    fleet.run(240)
+    assert "also need the new CA: scada" in fleet.wirewatch(switch, 1)
+    fleet.wirewatch(switch + " --others-are-ready")
+    fleet.server.close()
+    fleet.open_depot("depot")
+    fleet.start_monitor()
+    fleet.wirewatch(finish)
+    fleet.run(900)
+    new_ca = Keys(fleet.depot.data_dir).ca_pem
+    assert (fleet.states(2), list(board.modem.files.values())) == (["confirmed"], [new_ca.encode()])
+    assert old_ca not in new_ca == fleet.depot.boards.enrol("w01", by="test").ca_pem
+    restore(fleet.depot, Path("old.zip"), by="test")
+    assert Keys(fleet.depot.data_dir).ca_pem == new_ca
 
 
 def test_what_cannot_work_is_refused_before_anything_is_sent(make_fleet):

@@ -3,9 +3,11 @@
 import functools
 import hmac
 import ipaddress
+import re
 import secrets
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import cast
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -20,13 +22,19 @@ KEYS_FILE = "keys.pem"
 
 _PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
-# A depot keeps its CA for good, and a modem's clock may be unset.
+# A depot may keep its CA for good, and a modem's clock may be unset.
 _VALID_FROM = datetime(1970, 1, 2, tzinfo=UTC)
 _VALID_UNTIL = datetime(2099, 12, 31, tzinfo=UTC)
 
+# In the file, these lines come before the later CAs.
+_IN_USE, _NEXT = b"# CA in use\n", b"# next CA\n"
+_STEP = re.compile(rb"# renewal step (\d+)\n")  # the last line, once there has been one
+
 
 class Keys:
-    """One file holds the CA's key and certificate. Losing it means reflashing every device.
+    """One file holds the key and certificate of the first CA, and of any that replaces it.
+
+    Every password is derived from the first key. Losing it means reflashing every device.
 
     The key is RSA, since some modems offer no ECDSA cipher suite. Release 0.1.0 made ECDSA keys, which stay.
     """
@@ -34,9 +42,14 @@ class Keys:
     def __init__(self, data_dir: Path) -> None:
         path = data_dir / KEYS_FILE
         try:
-            text = path.read_bytes()
-            key = _load_key(text)
-            self._certificate = x509.load_pem_x509_certificate(text)
+            parts, self.renewal_step = _read_parts(path)
+            key = _load_key(parts[b""])
+            in_use = parts.get(_IN_USE, parts[b""])
+            self._key = cast(_PrivateKey, _load_key(in_use))
+            self._certificate = x509.load_pem_x509_certificate(in_use)
+            self.first_ca_pem = _certificate_pem(parts[b""])  # it tells this depot from others
+            self.next_ca_pem = _certificate_pem(parts[_NEXT]) if _NEXT in parts else ""
+            self.ca_pem = _certificate_pem(in_use) + self.next_ca_pem  # all that a client must trust
         except (FileNotFoundError, ValueError):
             raise SetupError(f"{path} is missing or damaged. Restore it from a backup.") from None
         if isinstance(key, rsa.RSAPrivateKey):
@@ -45,11 +58,6 @@ class Keys:
             self._master = key.private_numbers().private_value.to_bytes(32)
         else:
             raise SetupError(f"{path} holds a kind of key that Wirewatch does not make")
-        self._key: _PrivateKey = key
-
-    @property
-    def ca_pem(self) -> str:
-        return self._certificate.public_bytes(serialization.Encoding.PEM).decode()
 
     def password(self, name: str, nonce: str) -> str:
         return self._derive("password", name, nonce)[:16].hex()
@@ -77,6 +85,38 @@ class Keys:
 
 
 def create_keys(data_dir: Path) -> None:
+    _write_parts(data_dir, {b"": _new_ca()}, 0)
+
+
+def add_next_ca(data_dir: Path) -> None:
+    parts, step = _read_parts(data_dir / KEYS_FILE)
+    _write_parts(data_dir, parts | {_NEXT: _new_ca()}, step + 1)
+
+
+def use_next_ca(data_dir: Path) -> None:
+    parts, step = _read_parts(data_dir / KEYS_FILE)
+    _write_parts(data_dir, {b"": parts[b""], _IN_USE: parts[_NEXT]}, step + 1)
+
+
+def _read_parts(path: Path) -> tuple[dict[bytes, bytes], int]:
+    """Each CA's key and certificate, by the line before them, and how often the file has been changed."""
+    text = path.read_bytes()
+    first, *later = re.split(b"(%s|%s)" % (_IN_USE, _NEXT), _STEP.sub(b"", text))
+    parts = {b"": first} | dict(zip(later[::2], later[1::2], strict=True))
+    return parts, max(map(int, _STEP.findall(text)), default=0)
+
+
+def _write_parts(data_dir: Path, parts: dict[bytes, bytes], step: int) -> None:
+    ending = b"# renewal step %d\n" % step if step else b""
+    with replacing(data_dir / KEYS_FILE, secret=True) as scratch:
+        scratch.write_bytes(b"".join(line + part for line, part in parts.items()) + ending)
+
+
+def _certificate_pem(part: bytes) -> str:
+    return x509.load_pem_x509_certificate(part).public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _new_ca() -> bytes:
     key = _new_rsa_key()
     name = _name(f"Wirewatch CA {secrets.token_hex(4)}")
     usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
@@ -86,8 +126,7 @@ def create_keys(data_dir: Path) -> None:
         .add_extension(usage, critical=True)
         .sign(key, hashes.SHA256())
     )
-    with replacing(data_dir / KEYS_FILE, secret=True) as scratch:
-        scratch.write_bytes(_pem(key, certificate))
+    return _pem(key, certificate)
 
 
 def ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

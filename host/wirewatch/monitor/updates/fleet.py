@@ -122,15 +122,15 @@ class Updates:
             files = {file.id: file for file in find_files(connection, update_files.c.id.in_(payload_ids))}
         found.sort(key=lambda delivery: (delivery.state == "sent", -(delivery.counter or 0)))
         of_board = {delivery.board: delivery for delivery in found}
-        return [_progress(board, of_board.get(board.name), files) for board in self._our_boards()]
+        return [_progress(board, of_board.get(board.name), files) for board in self.our_boards()]
 
-    def _our_boards(self) -> list[BoardRecord]:
+    def our_boards(self) -> list[BoardRecord]:
         return [board for board in self._boards.all() if board.role == "device" and not board.revoked]
 
     def _targets(self, names: Sequence[str]) -> list[Target]:
         if unknown := set(names) - {board.name for board in self._boards.all()}:
             raise NotFoundError(f"no site in service has the board {min(unknown)[:64]!r}")
-        if not (names := names or [board.name for board in self._our_boards()]):
+        if not (names := names or [board.name for board in self.our_boards()]):
             raise InputError("no board has been flashed from this depot")
         return [Target(name) for name in names]
 
