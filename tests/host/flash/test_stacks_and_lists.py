@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from tests.host.flash.bench import verdicts
+from tests.manual import shown_commands
 from wirewatch.errors import InputError
 from wirewatch.flash import cable, flasher
 from wirewatch.flash.board_list import FlashResults, read_board_list
@@ -54,6 +55,22 @@ def test_a_board_gains_a_second_stack_and_keeps_the_first_zero(bench):
     assert np.count_nonzero(bench.readings("w01")["flags"] & ZERO_SET) == 1
 
 
+def test_the_manual_flashes_and_commissions_a_mast(bench, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    stacks = {
+        device: replace(Site(device, 2, 900, 300, -20), board="m12", channel=channel)
+        for channel, device in enumerate(("m12-contact", "m12-messenger"), 1)
+    }
+    bench.depot.sites.import_(stacks, by="test")
+    bench.add_second_encoder()
+    flash, commission = (line.removeprefix("wirewatch ") for line in shown_commands("docs/several-stacks.md"))
+    for line in (f"{flash} --bitstream {bench.bitstream}", commission):
+        bench.pulled_units = [1, 2]
+        bench.wirewatch(f"{line} --serial {bench.board.port}")
+    bench.run(60)
+    assert lengths_mm(bench, *stacks) == pytest.approx([1203, 950], abs=0.1)
+
+
 def test_swapped_encoders_are_found_and_get_no_zero(bench):
     add_second_stack(bench)
     bench.pulled_units = [2, 1]
@@ -86,9 +103,10 @@ def test_the_checks_name_a_wrong_parity_word_order_or_pull_down(bench):
 def test_a_list_is_flashed_as_each_board_is_plugged_in_and_can_be_resumed(bench, monkeypatch, tmp_path):
     """The one virtual board plays each in turn: it is wiped whenever another serial number appears."""
     board = bench.board
-    (tmp_path / "boards.csv").write_text("Board;APN\nw01;first.example\nw02;\n")
-    results = tmp_path / "results.csv"
-    line = f"flash --list {tmp_path}/boards.csv --results {results} --apn all.example --data {bench.data}"
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sites.csv").write_text("Board;APN\nw01;first.example\nw02;\n")
+    results = tmp_path / "flash-results.csv"
+    [line] = (line.removeprefix("wirewatch ") for line in shown_commands("docs/flashing-many.md"))
     monkeypatch.setattr(flasher, "_POLL_S", 0.01)
 
     def run(serials, status, on_plugging=lambda serial: None):
@@ -121,7 +139,7 @@ def test_a_list_is_flashed_as_each_board_is_plugged_in_and_can_be_resumed(bench,
     board.conditions.sht30 = None
     said = run(["e6-b"], 0)
     assert "1 of 2 boards have already passed" in said
-    assert board.modem.apn == "all.example"
+    assert board.modem.apn == "iot.example"
     recorded = pl.read_csv(results, infer_schema=False)
     assert recorded.select("board", "usb_serial", "result").rows() == [
         ("w01", "0061", "pass"),
