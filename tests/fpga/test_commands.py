@@ -62,7 +62,9 @@ def test_verify_refuses_what_it_cannot_do(arguments, complaint):
 
 
 def test_manual_gives_the_real_frame_sizes():
-    rows = re.findall(r"^\| (\d) [a-z].*\| (\d+) \|$", (ROOT / "docs/spi-protocol.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| (\d) [a-z].*\| (\d+) \|$", (ROOT / "docs/spi-protocol.md").read_text(), re.MULTILINE
+    )
     assert {int(command): int(size) for command, size in rows} == {
         command: frames.request_size(command) + frames.TURNAROUND_BYTES + frames.reply_size(command)
         for command in frames.PAYLOADS
