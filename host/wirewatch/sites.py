@@ -251,7 +251,7 @@ def _site_of_row(row: dict[str, Any], earlier: Site | None) -> Site:
         advice = "" if blank[0] in given else f". Name its column with --column {blank[0]}=HEADER"
         raise InputError(f"{(given['device'] or 'a row')[:80]} has no {', '.join(blank)}{advice}")
     for word, tensioner in _TENSIONER_WORDS.items():
-        if word in (given.get("tensioner") or "").casefold():
+        if word in squash(given.get("tensioner") or ""):
             values["tensioner"] = tensioner
     if given.get("channel") in CHANNELS:
         values["channel"] = int(given["channel"])

@@ -93,4 +93,4 @@ def test_the_log_stays_small_and_a_dropped_link_is_no_failed_handshake(tmp_path,
     assert [(each.cause, each.count) for each in log.failed_handshakes.values()] == [
         ("wrong version number", 50)
     ]
-    assert log.last_words() == "Error: Out of memory."
+    assert log.last_error() == "Error: Out of memory."

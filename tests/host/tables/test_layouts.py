@@ -192,6 +192,11 @@ def test_a_workbook_with_merged_headers(tmp_path):
     assert_same(read_readings(tmp_path / "line.xlsx"))
 
 
+def test_stacks_whose_names_start_with_a_digit_under_a_merged_header(folder):
+    path = folder({"all.csv": table("Time,Length,,Temp\n,12A,12B,", ISO, A, B, AIR)})
+    assert_same(read_readings(path), {"12A": A, "12B": B})
+
+
 def test_sites_under_a_merged_header(folder):
     header = "Device,Dimensions,,,\n,Pulley ratio,Anchor distance (m),Min length (mm),Min temperature (°C)"
     path = folder({"sites.csv": f"{header}\nw01,3,600,300,-20\n"}) / "sites.csv"
