@@ -1,4 +1,4 @@
-"""The demo's story: devices report, get their parameters, ride out a gale, and one loses a strand."""
+"""The demo: boards report and get their parameters, a gale passes, and a strand breaks."""
 
 import time
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _SCENARIO = Scenario(devices=4, training_days=7.5, watch_days=3, faults=(), glit
 _GALE = Gale(start_s=_SCENARIO.watch_start_s + 900, duration_s=3 * HOUR_S, peak_ms=15)
 _ONSET_S = int(_GALE.start_s + _GALE.duration_s + HOUR_S)
 STRAND = Fault("w03", "step", _ONSET_S, _ONSET_S + 10 * DAY_S, size_mm=140)
-_ALARM_PATIENCE_S = HOUR_S
+_ALARM_WAIT_S = HOUR_S
 
 
 def demo_line() -> SimulatedLine:
@@ -43,11 +43,11 @@ class Demo:
 
     def play(self) -> None:
         self._commission()
-        self._ride_out_gale()
+        self._run_through_gale()
         self._break_strand()
 
     def keep_running(self) -> None:
-        """Keep the pages alive until the simulated weather runs out."""
+        """Keep the line running until its simulated weather ends."""
         while self._deployment.now_s() < _SCENARIO.end_s - HOUR_S:
             self._deployment.run(SPEED_UP)
             time.sleep(1)
@@ -55,7 +55,7 @@ class Demo:
     def _commission(self) -> None:
         deployment = self._deployment
         devices = list(deployment.line.sites)
-        self._say(f"{len(devices)} devices boot their firmware in MicroPython and dial the broker.")
+        self._say(f"{len(devices)} boards start their firmware in MicroPython and connect to the broker.")
         for device in devices:
             deployment.install(device)
         started_s = deployment.now_s()
@@ -67,16 +67,16 @@ class Demo:
             self._say(f"  {device} reports {latest.temperature_c:.1f} C and {latest.displacement_mm:.1f} mm")
 
         self._say(
-            f"The host trains on {_SCENARIO.training_days:g} days of history, and ships the parameters."
+            f"The monitor trains on {_SCENARIO.training_days:g} days of history, and ships the parameters."
         )
         shipment = deployment.ship(deployment.train())
         for delivery in sorted(shipment.deliveries, key=lambda delivery: delivery.device):
             self._say(f"  {delivery.device} confirms version {shipment.version_text(delivery)}")
 
-    def _ride_out_gale(self) -> None:
+    def _run_through_gale(self) -> None:
         deployment = self._deployment
         deployment.run(_GALE.start_s - deployment.now_s())
-        self._say("Trains pass, and a gale gets up.")
+        self._say("Trains pass, and a gale begins.")
         deployment.run(STRAND.onset_s - deployment.now_s())
         shaking_mm = max(
             deployment.depot.history.readings(record.id, int(_GALE.start_s))["vibration_mm"].max()
@@ -91,8 +91,7 @@ class Demo:
         deployment = self._deployment
         self._say(f"A strand breaks at {STRAND.device}, and its weights sink by {STRAND.size_mm:g} mm.")
         while (
-            deployment.now_s() < STRAND.onset_s + _ALARM_PATIENCE_S
-            and not deployment.view(STRAND.device).alarms
+            deployment.now_s() < STRAND.onset_s + _ALARM_WAIT_S and not deployment.view(STRAND.device).alarms
         ):
             deployment.run(60)
         for alarm in self._alarms():

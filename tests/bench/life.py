@@ -52,7 +52,7 @@ def with_repairs(model, table):
     histories = split_where_rul_restarts(arrange(table, model.measurements))
     before = np.flatnonzero(histories.starts & ~histories.new_asset) - 1
     repairs = pl.DataFrame(
-        {"asset": table["asset"].gather(before), "time": histories.spelled(histories.time[before])}
+        {"asset": table["asset"].gather(before), "time": histories.as_given(histories.time[before])}
     )
     return life.backtest(model, table, repairs), histories
 

@@ -25,7 +25,7 @@ def command(check: bool, port: int) -> None:
     from wirewatch_sim.demo import SPEED_UP, Demo, check_alarms, demo_line
     from wirewatch_sim.deployment import Deployment
 
-    logging.getLogger("wirewatch.monitor").setLevel(logging.ERROR)  # the story tells of the alarms
+    logging.getLogger("wirewatch.monitor").setLevel(logging.ERROR)  # the demo prints the alarms itself
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     with (

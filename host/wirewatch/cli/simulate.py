@@ -50,14 +50,14 @@ _SPELL = click.Choice(list(SPELLS))
 @click.option(
     "--faults",
     default=",".join(Scenario.faults),
-    help=f"none, all, or a list to deal out in turn, from: {', '.join(FAULT_HOURS)}. "
+    help=f"none, all, or a list to use in turn, from: {', '.join(FAULT_HOURS)}. "
     f"With --year also: {', '.join(kind for kind in DETAILED_FAULT_HOURS if kind not in FAULT_HOURS)}.",
 )
 @click.option(
     "--new-wires",
     default=Scenario.new_wires,
     type=click.IntRange(min=0),
-    help="With --year: how many contact wires still run in.",
+    help="With --year: how many contact wires are new.",
 )
 @click.pass_context
 def command(

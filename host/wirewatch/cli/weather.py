@@ -260,7 +260,7 @@ def predict(
 def limits(
     depot: "Depot", weather_path: Path, output: Path | None, lines_path: Path | None, options: "TableOptions"
 ) -> None:
-    """List the stacks that the forecast's heat would ground, or its cold would top out. It needs no model."""
+    """List the stacks that a forecast would move to the ground or to the top. This needs no model."""
     from wirewatch import weather
     from wirewatch.tables import write_table
     from wirewatch.weather.records import FAMILIES
@@ -285,20 +285,18 @@ def _show_limits(depot: "Depot", forecast: "Weather", lines: "Lines | None") -> 
     days, statuses = temperatures(forecast, lines), stored_statuses(depot)
     write_table(days, depot.data_dir / "outlook" / "temperatures.csv", decimals=2)
     stacks = [(record.site, statuses.get(record.id)) for record in depot.sites.all()]
-    found, doubts = stacks_at_limit(stacks, days, ZoneInfo(depot.policy().time_zone))
+    found, warnings = stacks_at_limit(stacks, days, ZoneInfo(depot.policy().time_zone))
     click.echo(
         f"\nStacks that would reach the end of their travel, or come within {MARGIN_K:g} K: {found.height}"
     )
     if found.height:
         show_frame(found)
-    for doubt in doubts:
-        click.echo(doubt)
+    for warning in warnings:
+        click.echo(warning)
     return found
 
 
 def _all_faults(path: Path | None, data: Path | None, covers: Periods, options: "TableOptions") -> "FaultLog":
-    import polars as pl
-
     from wirewatch import weather
 
     logged = weather.read_faults(path, options, covers=covers) if path else None
@@ -314,7 +312,7 @@ def _all_faults(path: Path | None, data: Path | None, covers: Periods, options: 
         alarms, periods = real_faults(depot)
     click.echo(f"Faults among the monitor's alarms: {alarms.height}")
     if logged:
-        return weather.FaultLog.of(pl.concat([logged.table(), alarms]), [*logged.periods, *periods])
+        return logged.with_alarms(alarms, periods)
     if alarms.is_empty():
         raise click.ClickException("No alarm has been closed as real yet. Give a fault log as FAULTS.")
     return weather.FaultLog.of(alarms, covers or periods)

@@ -12,7 +12,7 @@ from scipy.stats import CensoredData, ecdf
 from wirewatch.life.folds import Folds
 from wirewatch.life.learners import Learner, fit_trees
 
-_GUIDE = Learner(
+_PRELIMINARY = Learner(
     fit_trees,
     {"trees": 50, "max_depth": 3, "learning_rate": 0.12, "min_child_weight": 10, "colsample_bynode": 0.5},
 )
@@ -29,7 +29,7 @@ def complete_lives(folds: Folds, censored: np.ndarray) -> Folds:
     predicted = np.zeros_like(bounds)
     for _ in range(_PASSES):
         folds = replace(folds, targets=lives_beyond(bounds, censored, predicted))
-        predicted = folds.fit({"guide": (_GUIDE, _GUIDE.initial)})["guide"].unseen
+        predicted = folds.fit({"preliminary": (_PRELIMINARY, _PRELIMINARY.initial)})["preliminary"].unseen
     return replace(folds, targets=lives_beyond(bounds, censored, predicted))
 
 

@@ -55,7 +55,7 @@ class Regimes(Stored):
         return cls(centres=centres, spreads=spreads, keys=keys)
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
-        # Every column has a vote, so that a row that lacks a key still finds its regime.
+        # Every column counts, so that a row that lacks a key still finds its regime.
         scale = self.spreads.mean(axis=0)
         scale[self.keys] /= 100
         distances = [np.nansum(((values - centre) / scale) ** 2, axis=1) for centre in self.centres]
@@ -75,7 +75,7 @@ class Conditions(Stored):
     def fit(cls, histories: Histories, *, correct: bool) -> "Conditions":
         """Without `correct`, the measurements are only put on a common scale."""
         lowest, highest = _limits(histories.values)
-        values = _tamed(histories.values, lowest, highest)
+        values = _without_outliers(histories.values, lowest, highest)
         follows = np.flatnonzero(~histories.starts & correct)
         regimes = Regimes.fit(values, follows)
         values = regimes.standardise(values)
@@ -99,7 +99,7 @@ class Conditions(Stored):
 
     def wear(self, values: np.ndarray) -> np.ndarray:
         """Measurements in standard deviations from those of an asset as new. NaN stays NaN."""
-        standard = self.regimes.standardise(_tamed(values, self.lowest, self.highest))
+        standard = self.regimes.standardise(_without_outliers(values, self.lowest, self.highest))
         return (_without(standard, self.influences) - self.as_new) / self.spreads
 
 
@@ -115,7 +115,7 @@ def _limits(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return low - margin, high + margin
 
 
-def _tamed(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
+def _without_outliers(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
     """Hold values within the limits. Those far outside are glitches, and count as missing."""
     held = np.clip(values, lowest, highest)
     return np.where(np.abs(values - held) > 4 * (highest - lowest), np.nan, held)

@@ -40,19 +40,19 @@ class Intervals(Stored):
         setting = {"objective": "reg:quantileerror", "quantile_alpha": (1 + COVERAGE) / 2, "trees": 30}
         setting |= {"learning_rate": 0.15, "max_depth": 3, "min_child_weight": leaf_rows}
         plan = {"reach": (Learner(fit_trees, setting, rows=16_000), setting)}
-        clues, errors = _clues(predicted, position), lives - predicted
-        sides = (Folds(clues, side, folds.fold[kept], folds.seed) for side in (-errors, errors))
+        features, errors = _interval_features(predicted, position), lives - predicted
+        sides = (Folds(features, side, folds.fold[kept], folds.seed) for side in (-errors, errors))
         below, above = (side.fit(plan)["reach"] for side in sides)
         for stretch in np.geomspace(0.5, 4, 200):
             low, high = _bounds(predicted, below.unseen, above.unseen, stretch)
-            # Few assets may have been lucky ones.
+            # The extra margin matters only when there are few assets.
             if weights @ ((low <= lives) & (lives <= high)) >= _OUT_OF_FOLD_COVERAGE * weights.sum() + 0.3:
                 break
         return cls(below=below.bag, above=above.bag, stretch=stretch)
 
     def around(self, predicted: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        clues = _clues(predicted, position)
-        return _bounds(predicted, self.below.predict(clues), self.above.predict(clues), self.stretch)
+        features = _interval_features(predicted, position)
+        return _bounds(predicted, self.below.predict(features), self.above.predict(features), self.stretch)
 
 
 class Estimator(Stored):
@@ -71,7 +71,7 @@ class Estimator(Stored):
         return np.column_stack([share, *self.intervals.around(share, position)]).astype(float) * self.longest
 
 
-def _clues(predicted: np.ndarray, position: np.ndarray) -> np.ndarray:
+def _interval_features(predicted: np.ndarray, position: np.ndarray) -> np.ndarray:
     return np.column_stack([predicted, position]).astype(np.float32)
 
 

@@ -136,7 +136,7 @@ def candidate_features(summary: np.ndarray, age: np.ndarray, directions: np.ndar
     return np.hstack([part.reshape(len(age), -1) for part in parts], dtype=np.float32)
 
 
-def credited(contributions: np.ndarray, directions: np.ndarray) -> np.ndarray:
+def contributions_by_measurement(contributions: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Share out the candidates' contributions among the measurements. That of age is left out."""
     count, indices = directions.shape
     if indices == 0:

@@ -70,8 +70,8 @@ class Folds:
         return np.random.default_rng([self.seed, number]).permutation(np.flatnonzero(eligible))[:limit]
 
 
-def deal_assets(asset: np.ndarray, known: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Give each row its asset's fold. Assets with `known` rows are dealt first, so every fold gets some."""
+def assign_folds(asset: np.ndarray, known: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Give each row its asset's fold. Assets with `known` rows come first, so every fold gets some."""
     order = np.random.default_rng(seed).permutation(np.unique(asset))
     order = order[np.argsort(~np.isin(order, asset[known]), kind="stable")]
     fold_of_asset = np.zeros(asset.max() + 1, int)

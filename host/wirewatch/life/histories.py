@@ -108,7 +108,7 @@ class Histories:
             sums[rows] += decay * sums[rows - 1]
         return sums
 
-    def spelled(self, times: np.ndarray) -> pl.Series:
+    def as_given(self, times: np.ndarray) -> pl.Series:
         """Times as the user gave them: dates or numbers."""
         if not self.dated:
             return pl.Series(times)
@@ -161,7 +161,7 @@ def split_at_repairs(histories: Histories, repairs: pl.DataFrame) -> Histories:
     times = records["repair"].to_numpy()
     if histories.dated:
         # A repair with no time of day follows that day's inspection, which is what prompts it.
-        is_day = (histories.spelled(times).dt.time() == time()).to_numpy()
+        is_day = (histories.as_given(times).dt.time() == time()).to_numpy()
         records = records.with_columns(time=times + is_day * (1 - 1e-6)).sort("time")
     rows = pl.DataFrame({"asset": histories.asset, "time": histories.time})
     following = rows.join_asof(records, on="time", by="asset", strategy="forward", check_sortedness=False)
@@ -218,15 +218,15 @@ def _repairs_of(histories: Histories, repairs: pl.DataFrame) -> pl.DataFrame:
         raise InputError("the inspections and the repairs must both be timed by dates, or both by numbers")
     index = {name: number for number, name in enumerate(histories.assets)}
     keys = _keys(repairs, "repairs", histories.naming)
-    if strangers := sorted(set(keys["asset"]) - set(index)):
+    if uninspected := sorted(set(keys["asset"]) - set(index)):
         # A spreadsheet drops leading zeros, and people vary case; ignoring such a repair would mislabel.
         spellings = {name.casefold().lstrip("0"): name for name in index}
-        for name in strangers:
+        for name in uninspected:
             if alike := spellings.get(name.casefold().lstrip("0")):
                 raise InputError(f"asset {name!r} of the repairs is spelled {alike!r} in the inspections")
-        if histories.naming and len(strangers) == keys["asset"].n_unique():
+        if histories.naming and len(uninspected) == keys["asset"].n_unique():
             raise InputError(f"no repair is of an inspected asset: compare {name!r} with {min(index)!r}")
-        _log.warning("%d repaired assets were never inspected, such as %r", len(strangers), strangers[0])
+        _log.warning("%d repaired assets were never inspected, such as %r", len(uninspected), uninspected[0])
     numbered = keys["asset"].replace_strict(index, default=None, return_dtype=pl.Int64)
     return keys.with_columns(asset=numbered, repair="time").drop_nulls().sort("time")
 

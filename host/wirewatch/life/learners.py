@@ -101,7 +101,7 @@ def _fit_averaged(
     return DenseNetwork(weights=arrays[: len(network.coefs_)], biases=arrays[len(network.coefs_) :])
 
 
-def _fit_committee(
+def _fit_ensemble(
     features: np.ndarray, targets: np.ndarray, seed: int, *, copies: int = 1, **options: Any
 ) -> DenseNetwork:
     """The mean of networks from different random starts, laid side by side as one."""
@@ -114,19 +114,19 @@ def _fit_committee(
     )
 
 
-def _fit_blend(opinions: np.ndarray, targets: np.ndarray, seed: int, **options: Any) -> DenseNetwork:
+def _fit_blend(estimates: np.ndarray, targets: np.ndarray, seed: int, **options: Any) -> DenseNetwork:
     """An MLP that corrects a weighted mean of the learners, and so starts from a good answer."""
-    count = opinions.shape[1]
-    errors = (opinions - targets[:, None]).astype(float)
+    count = estimates.shape[1]
+    errors = (estimates - targets[:, None]).astype(float)
     # Learners err alike, so unrestrained weights would follow chance. They are drawn towards equal ones.
     size = np.sqrt((errors**2).sum(axis=0).min()) + 1e-9
     system = np.vstack([errors / size, 0.08 * np.eye(count), np.full(count, 100)])
     shortcut = nnls(system, np.r_[np.zeros(len(errors) + count), 100])[0].astype(np.float32)
     # The remainder is small; the MLP's random start would swamp it unless it is magnified.
     gain = 10
-    remainder = targets - opinions @ shortcut
+    remainder = targets - estimates @ shortcut
     remainder = gain * (remainder - remainder.mean())
-    network = _fit_averaged(opinions, remainder, seed, layers=1, updates=300, **options)
+    network = _fit_averaged(estimates, remainder, seed, layers=1, updates=300, **options)
     return DenseNetwork(
         weights=[network.weights[0], network.weights[1] / gain],
         biases=[network.biases[0], network.biases[1] / gain],
@@ -163,7 +163,14 @@ def _fit_neighbours(
 
 
 def _method(learners: dict[str, Setting], meta: Setting, **others: Any) -> Method:
-    fits: list[Callable] = [fit_trees, _fit_gbdt, _fit_forest, _fit_network, _fit_averaged, _fit_committee]
+    fits: list[Callable] = [
+        fit_trees,
+        _fit_gbdt,
+        _fit_forest,
+        _fit_network,
+        _fit_averaged,
+        _fit_ensemble,
+    ]
     fits += [_fit_blend, _fit_svm, _fit_rbf, _fit_neighbours]
     named = {fit.__name__.rpartition("_")[2]: fit for fit in fits}
     *bases, top = (replace(Learner(**own), fit=named[own["fit"]]) for own in (*learners.values(), meta))

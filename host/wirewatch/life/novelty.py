@@ -21,7 +21,7 @@ class TrainingRange(Stored):
 
     @classmethod
     def fit(cls, histories: Histories, levels: np.ndarray) -> "TrainingRange":
-        # Quantiles, lest one glitch in training make every later one look familiar.
+        # Quantiles, so that one wrong value in training does not widen the range.
         lowest, highest = np.nanquantile(histories.values, [0.0005, 0.9995], axis=0, method="nearest")
         centre = levels.mean(axis=0)
         covariance = np.atleast_2d(np.cov(levels.T)) + 0.01 * np.eye(levels.shape[1])
@@ -36,15 +36,15 @@ class TrainingRange(Stored):
             oldest=histories.age.max() * _AGE_MARGIN,
         )
 
-    def doubts(self, histories: Histories, rows: np.ndarray, levels: np.ndarray) -> list[list[str]]:
+    def warnings(self, histories: Histories, rows: np.ndarray, levels: np.ndarray) -> list[list[str]]:
         """For each of `rows`, whose smoothed measurements are `levels`, what is unusual about it."""
         values, names = histories.values[rows], np.array(histories.names)
         margin = _RANGE_MARGIN * (self.highest - self.lowest)
         outside = (values < self.lowest - margin) | (values > self.highest + margin)
         unmeasured = histories.running_sum(~np.isnan(histories.values), 0.5)[rows] < 0.25
         distances = np.linalg.norm((levels - self.centre) @ self.whitening, axis=1)
-        doubts: list[list[str]] = [[] for _ in rows]
-        for number, found in enumerate(doubts):
+        warnings: list[list[str]] = [[] for _ in rows]
+        for number, found in enumerate(warnings):
             if outside[number].any():
                 found.append(f"outside the training range: {_listed(names[outside[number]])}")
             elif distances[number] > self.farthest:
@@ -53,7 +53,7 @@ class TrainingRange(Stored):
                 found.append(f"not measured lately: {_listed(names[unmeasured[number]])}")
             if histories.age[rows[number]] > self.oldest > 0:
                 found.append("longer without a repair than any asset in training")
-        return doubts
+        return warnings
 
 
 def _listed(names: np.ndarray) -> str:

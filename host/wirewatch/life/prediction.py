@@ -30,30 +30,32 @@ def predict(
     summary = model.summariser.summarise(histories, rows)
     late = _began_worn(model, histories, rows, summary)
     repaired = histories.known[rows] & ~np.isnan(histories.last_repair)
-    doubts = model.familiar.doubts(histories, rows, summary[:, 0])
-    for doubt, applies in {
+    warnings = model.familiar.warnings(histories, rows, summary[:, 0])
+    for warning, applies in {
         "already worn when its record begins": late,
         "a repair was inferred from the measurements": inferred[histories.first_row[rows]],
         "repaired since this inspection": repaired,
     }.items():
         for number in np.flatnonzero(applies):
-            doubts[number].append(doubt)
+            warnings[number].append(warning)
     drivers = np.empty(len(rows), object)
-    for estimator, mine in _routes(model, late):
-        drivers[mine] = _drivers(estimator, model.measurements, summary[mine], histories.age[rows[mine]])
-    unusual = pl.Series(["; ".join(found) or None for found in doubts], dtype=pl.String)
+    for estimator, selected in _estimators(model, late):
+        drivers[selected] = _drivers(
+            estimator, model.measurements, summary[selected], histories.age[rows[selected]]
+        )
+    unusual = pl.Series(["; ".join(found) or None for found in warnings], dtype=pl.String)
     table = _estimates(model, histories, rows, summary, late)
     table = table.with_columns(drivers=pl.Series(drivers.tolist()), unusual=unusual)
     lives = table["rul", "rul_low", "rul_high"].to_numpy(writable=True)
     today = today or datetime.now(ZoneInfo(histories.zone)).date()
     if model.dated:  # a repair after today is only planned
-        repaired &= (histories.spelled(np.nan_to_num(histories.last_repair)).dt.date() <= today).to_numpy()
+        repaired &= (histories.as_given(np.nan_to_num(histories.last_repair)).dt.date() <= today).to_numpy()
     lives[repaired] = model.estimator.estimate(0 * summary[:1], np.zeros(1), np.zeros(1))  # as new
     left = pl.DataFrame(lives * model.time_per_rul, schema=["left", "left_low", "left_high"], orient="row")
     since = due = pl.lit(None, pl.Date)  # times that are numbers have no today
     if model.dated:
         starts = np.where(repaired, histories.last_repair, histories.time[rows])
-        since, due = pl.lit(histories.spelled(starts).dt.date()), today + pl.duration(days="left")
+        since, due = pl.lit(histories.as_given(starts).dt.date()), today + pl.duration(days="left")
         left = left.select(pl.all().round().cast(int) - (today - since).dt.total_days())
     table = table.hstack(left.select(pl.all().round(_decimals(model.estimator) + 1)))
     return table.with_columns(unit=pl.lit(model.unit), due=due, since=since).sort("left", "left_low", "asset")
@@ -89,7 +91,7 @@ def _began_worn(model: Model, histories: Histories, rows: np.ndarray, summary: n
     return histories.new_asset[histories.first_row[rows]] & model.late_starts.recognise(summary)
 
 
-def _routes(model: Model, late: np.ndarray) -> Iterator[tuple[Estimator, np.ndarray]]:
+def _estimators(model: Model, late: np.ndarray) -> Iterator[tuple[Estimator, np.ndarray]]:
     if not late.all():
         yield model.estimator, ~late
     if model.late_starts is not None and late.any():
@@ -100,13 +102,13 @@ def _estimates(
     model: Model, histories: Histories, rows: np.ndarray, summary: np.ndarray, late: np.ndarray
 ) -> pl.DataFrame:
     lives = np.empty((len(rows), 3))
-    for estimator, mine in _routes(model, late):
-        own = rows[mine]
-        lives[mine] = estimator.estimate(summary[mine], histories.age[own], histories.position[own])
+    for estimator, selected in _estimators(model, late):
+        own = rows[selected]
+        lives[selected] = estimator.estimate(summary[selected], histories.age[own], histories.position[own])
     return pl.DataFrame(lives, schema=["rul", "rul_low", "rul_high"], orient="row").select(
         pl.Series("asset", histories.assets[histories.asset[rows]], pl.String),
         pl.all().round(_decimals(model.estimator) + 1),
-        histories.spelled(histories.time[rows]).alias("inspected"),
+        histories.as_given(histories.time[rows]).alias("inspected"),
     )
 
 

@@ -95,8 +95,8 @@ class StackedLearners(Stored):
     meta: FoldAverage | None
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        opinions = np.column_stack([bag.predict(features) for bag in self.bases.values()])
-        return opinions[:, 0] if self.meta is None else self.meta.predict(opinions)
+        estimates = np.column_stack([bag.predict(features) for bag in self.bases.values()])
+        return estimates[:, 0] if self.meta is None else self.meta.predict(estimates)
 
 
 @functools.lru_cache(maxsize=32)

@@ -88,15 +88,15 @@ class LifeReport:
         ]
         if (leader := min(held, key=lambda name: held[name].rmse)) != self.used:
             found.append(
-                f"On the held-out assets alone {'the stack' if leader == STACK else leader} leads with "
-                f"{held[leader].rmse:.3g}; they are only a fifth of the evidence."
+                f"On the held-out assets alone {'the stack' if leader == STACK else leader} is best, with "
+                f"{held[leader].rmse:.3g}; they are only a fifth of the assets."
             )
         if not held[self.used].r2 > 0.1:
             found.append("The measurements say little about remaining life: do not plan by this model.")
         if censored.any():
             found.append(
                 f"{censored.mean():.0%} of the inspections have no later repair. They count as lower "
-                "bounds and cannot be scored, so the held-out figures lean towards short lives."
+                "bounds and cannot be scored, so the held-out figures mostly describe short lives."
             )
         if self.conditions:
             found.append(f"Corrected for as operating conditions: {', '.join(self.conditions)}.")

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from wirewatch.errors import InputError
 from wirewatch.life.assets import measurement_names, naming_columns
 from wirewatch.life.features import Summariser
-from wirewatch.life.folds import Fit, Folds, Plan, deal_assets, workers
+from wirewatch.life.folds import Fit, Folds, Plan, assign_folds, workers
 from wirewatch.life.histories import Histories, arrange, split_at_repairs, split_where_rul_restarts
 from wirewatch.life.learners import METHODS, Learner
 from wirewatch.life.model import Model
@@ -29,7 +29,7 @@ MIN_ASSETS = 10
 _FOLDS = 5
 _BASE_COUNT = 4
 
-_Contender = tuple[StackedLearners, np.ndarray]  # and its predictions for assets that it had not seen
+_Candidate = tuple[StackedLearners, np.ndarray]  # and its predictions for assets that it had not seen
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class _Trainer:
         self.bar = tqdm(total=2 * settings.trials + 2, leave=False, disable=not settings.progress)
         self._histories, self._settings, self._method = histories, settings, METHODS[settings.method]
         self._deadline = time.monotonic() + (settings.time_budget_s or math.inf)
-        self._fold = deal_assets(histories.asset, histories.known, _FOLDS, settings.seed)
+        self._fold = assign_folds(histories.asset, histories.known, _FOLDS, settings.seed)
         self._search = BayesianSearch(settings.seed, _fingerprint(histories, settings), settings.journal)
         self._cut_short = False
 
@@ -112,12 +112,12 @@ class _Trainer:
         kept = most_diverse(correlations, [self._loss(row) for row in errors], _BASE_COUNT)
         diverse = [list(candidates)[number] for number in kept]
         bases = list(self._method.bases or diverse)
-        before = _contenders(design, candidates, bases, _initial({META: self._method.meta}))
+        before = _alone_and_stacked(design, candidates, bases, _initial({META: self._method.meta}))
         # What follows the search repeats that work about four times, on settings that may be slower.
         plan, meta, after = self._tune_stack(design, candidates, bases, 5 * (time.monotonic() - began))
 
         whole = self._prepare(self._histories, _FOLDS)
-        finalists = _contenders(whole, whole.folds.fit(plan, final=True), bases, meta)
+        finalists = _alone_and_stacked(whole, whole.folds.fit(plan, final=True), bases, meta)
         validated = {n: score(own[1].clip(0, 1), whole.folds.targets).rmse for n, own in finalists.items()}
         used = min(validated, key=validated.__getitem__)  # a tie goes to the single learner, listed first
         estimator = whole.estimator(*finalists[used])
@@ -160,13 +160,15 @@ class _Trainer:
 
     def _tune_stack(
         self, design: TrainingSet, candidates: dict[str, Fit], bases: list[str], reserve_s: float
-    ) -> tuple[Plan, Plan, dict[str, _Contender]]:
+    ) -> tuple[Plan, Plan, dict[str, _Candidate]]:
         method, initial = self._method, _initial(self._method.learners)
         searched = {name: method.learners[name] for name in bases if method.learners[name].space}
         plan = initial | self._tune(searched, design.folds, method.search_folds, reserve_s)
         fits = candidates | design.folds.fit({n: plan[n] for n in plan if plan[n] != initial[n]})
-        meta = self._tune({META: method.meta}, _opinions(design, fits, bases), _FOLDS - 1, reserve_s * 0.6)
-        return plan, meta, _contenders(design, fits, bases, meta)
+        meta = self._tune(
+            {META: method.meta}, _meta_samples(design, fits, bases), _FOLDS - 1, reserve_s * 0.6
+        )
+        return plan, meta, _alone_and_stacked(design, fits, bases, meta)
 
     def _tune(self, learners: dict[str, Learner], folds: Folds, fold_count: int, reserve_s: float) -> Plan:
         def evaluate(plan: Plan) -> dict[str, float]:
@@ -195,11 +197,11 @@ def _initial(learners: dict[str, Learner]) -> Plan:
     return {name: (learner, learner.initial) for name, learner in learners.items()}
 
 
-def _contenders(
+def _alone_and_stacked(
     samples: TrainingSet, fits: dict[str, Fit], bases: list[str], meta: Plan
-) -> dict[str, _Contender]:
+) -> dict[str, _Candidate]:
     """Each learner alone, and then the stack of `bases`."""
-    top = _opinions(samples, fits, bases).fit(meta, final=True)[META]
+    top = _meta_samples(samples, fits, bases).fit(meta, final=True)[META]
     alone = {
         name: (StackedLearners(bases={name: fit.bag}, meta=None), fit.unseen) for name, fit in fits.items()
     }
@@ -208,6 +210,6 @@ def _contenders(
     }
 
 
-def _opinions(samples: TrainingSet, fits: dict[str, Fit], bases: list[str]) -> Folds:
-    """The meta-learner's samples: what each base learner said of assets that it had not seen."""
+def _meta_samples(samples: TrainingSet, fits: dict[str, Fit], bases: list[str]) -> Folds:
+    """The meta-learner's samples: each base learner's estimates for assets that it had not seen."""
     return replace(samples.folds, features=np.column_stack([fits[name].unseen.clip(0, 1) for name in bases]))

@@ -8,8 +8,14 @@ import numpy as np
 from wirewatch.errors import InputError
 from wirewatch.life.censoring import complete_lives, lives_beyond
 from wirewatch.life.estimator import Estimator, Intervals
-from wirewatch.life.features import Features, Summariser, candidate_features, credited, wear_directions
-from wirewatch.life.folds import Folds, deal_assets
+from wirewatch.life.features import (
+    Features,
+    Summariser,
+    candidate_features,
+    contributions_by_measurement,
+    wear_directions,
+)
+from wirewatch.life.folds import Folds, assign_folds
 from wirewatch.life.histories import Histories
 from wirewatch.life.learners import TREE_LEARNERS, Method
 from wirewatch.life.predictors import StackedLearners
@@ -40,7 +46,7 @@ class TrainingSet:
 
         directions = wear_directions(summary[rows.known], targets[rows.known])
         candidates = candidate_features(summary, histories.age[labelled], directions)
-        fold = deal_assets(rows.asset, rows.known, fold_count, seed)
+        fold = assign_folds(rows.asset, rows.known, fold_count, seed)
         folds = complete_lives(Folds(candidates, targets, fold, seed), rows.censored)
         contributions = _contributions(folds, method)
         shares = np.mean(list(contributions.values()), axis=0)
@@ -50,7 +56,9 @@ class TrainingSet:
             features=features,
             longest=longest,
             folds=replace(folds, features=features.of(summary, histories.age[labelled])),
-            contributions={name: credited(own, directions) for name, own in contributions.items()},
+            contributions={
+                name: contributions_by_measurement(own, directions) for name, own in contributions.items()
+            },
             rows=rows,
             position=histories.position[labelled],
         )

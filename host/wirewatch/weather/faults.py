@@ -17,6 +17,7 @@ from wirewatch.tables import Column, ColumnKind, TableOptions, read_table
 from wirewatch.tables.columns import match_headers
 from wirewatch.weather.grades import Days, Flags
 from wirewatch.weather.headers import STATION, first_cells, text_column
+from wirewatch.weather.intervals import wilson_interval
 from wirewatch.weather.records import Weather
 
 log = logging.getLogger(__name__)
@@ -27,12 +28,12 @@ _TIME = replace(_DATE, aliases=(*_DATE.aliases, *_TIME_ALIASES.split()))
 _LINE = text_column("line", "line_name route section 线路 线别 线路名称")
 _LENGTH = Column("length_km", ColumnKind.NUMBER, False, ("km", "长度", "里程", "线路长度"), unit="km")
 
-# A year without an entry is a hole in the log if the rest of the log would have put this many in it.
-_HOLE_DAYS = 365
-_HOLE_FAULT_DAYS = 10
+# A year without an entry is a gap in the log if the rest of the log would have put this many in it.
+_GAP_DAYS = 365
+_GAP_FAULT_DAYS = 10
 _FAULT_DAYS_PER_CAUSE = 5
 _MOST_CAUSES = 8
-_SAME_CREW = (r"lightning|thunder|雷", r"\btree|branch|vegetation|树", r"\bic(e|ing)|frost|冰(?!雹)|霜|冻")
+_SAME_CAUSE = (r"lightning|thunder|雷", r"\btree|branch|vegetation|树", r"\bic(e|ing)|frost|冰(?!雹)|霜|冻")
 
 Period = tuple[date, date]
 
@@ -66,9 +67,32 @@ class FaultLog:
         names: dict[str, str] = {}
         renamed = {}
         for cause, _ in Counter(sorted(causes)).most_common():
-            group = next((words for words in _SAME_CREW if re.search(words, cause.lower())), cause.casefold())
+            group = next(
+                (words for words in _SAME_CAUSE if re.search(words, cause.lower())), cause.casefold()
+            )
             renamed[cause] = names.setdefault(group, cause[:60])
         return cls(table["date"].to_numpy(), np.array(lines), np.array([renamed[c] for c in causes]), periods)
+
+    def with_alarms(self, alarms: pl.DataFrame, periods: Sequence[Period]) -> "FaultLog":
+        """Add a monitor's real alarms, and the days that it watched unless it sees fewer faults than the log.
+
+        Those days would otherwise count as free of faults, and lower every probability.
+        """
+        both = FaultLog.of(pl.concat([self.table(), alarms]), [*self.periods, *periods])
+        logged = self.covered_days()
+        only_watched = np.setdiff1d(both.covered_days(), logged)
+        logged_rate, watched_rate = (
+            wilson_interval(int(np.count_nonzero(both.counts(days))), len(days))
+            for days in (logged, only_watched)
+        )
+        if not watched_rate[2] < logged_rate[1]:
+            return both
+        log.warning(
+            f"The monitor found faults on {watched_rate[0]:.1%} of the {len(only_watched)} days that the log "
+            f"does not cover, but the log has faults on {logged_rate[0]:.1%} of its days. Those "
+            f"{len(only_watched)} days are left out. To use them, bring the log up to date."
+        )
+        return replace(both, periods=self.periods)
 
     def table(self) -> pl.DataFrame:
         return pl.DataFrame({"date": self.days, "line": self.lines, "cause": self.causes})
@@ -115,7 +139,7 @@ def read_faults(
         frame = kept
     blank = {name: pl.lit("") for name in ("line", "cause") if name not in frame}
     frame = frame.with_columns(date=pl.col("time").dt.date(), **blank)
-    return FaultLog.of(frame, list(covers) or _evident_periods(frame["date"].to_numpy()))
+    return FaultLog.of(frame, list(covers) or _inferred_periods(frame["date"].to_numpy()))
 
 
 def read_lines(path: Path | str, options: TableOptions | None = None) -> Lines:
@@ -132,19 +156,19 @@ def read_lines(path: Path | str, options: TableOptions | None = None) -> Lines:
     return Lines(rows)
 
 
-def _evident_periods(fault_days: Days) -> list[Period]:
-    """From the first fault to the last, less any silence too long to be luck."""
+def _inferred_periods(fault_days: Days) -> list[Period]:
+    """From the first fault to the last, without any gap that is too long to be chance."""
     days = np.unique(fault_days)
     gaps = np.diff(days).astype(int)
-    ordinary = gaps[gaps <= _HOLE_DAYS]
+    ordinary = gaps[gaps <= _GAP_DAYS]
     usual_gap = ordinary.mean() if ordinary.size else np.inf
-    holes = np.flatnonzero(gaps > max(_HOLE_DAYS, _HOLE_FAULT_DAYS * usual_gap))
-    for hole in holes:
+    long_gaps = np.flatnonzero(gaps > max(_GAP_DAYS, _GAP_FAULT_DAYS * usual_gap))
+    for gap in long_gaps:
         log.warning(
-            f"The fault log has no entry between {days[hole]} and {days[hole + 1]}, so those days are left "
+            f"The fault log has no entry between {days[gap]} and {days[gap + 1]}, so those days are left "
             "out. If they were free of faults, say so with --covers."
         )
-    return list(zip(days[np.r_[0, holes + 1]].tolist(), days[np.r_[holes, -1]].tolist(), strict=True))
+    return list(zip(days[np.r_[0, long_gaps + 1]].tolist(), days[np.r_[long_gaps, -1]].tolist(), strict=True))
 
 
 def shared_rows(weather: Weather, faults: FaultLog) -> NDArray[np.intp]:

@@ -26,7 +26,7 @@ _SLOPE_PRIOR_PRECISION = 4.0
 _SLOPES = (0.05, 3.0)  # above zero, which keeps the order of the days when the scores have shown no worth
 _USUAL_DAYS_KEPT = 1000
 _LINE_PRIOR_FAULTS = 5  # with fewer, a line's length says more than its record
-# AdaBoost's exponential loss chases the few fault days that no weather explains. These steps are small,
+# AdaBoost's exponential loss overfits the few fault days that no weather explains. These steps are small,
 # on the logistic loss, and each chooses among a few features drawn at random.
 _BOOSTING = {"objective": "binary:logistic", "max_depth": 1, "eta": 0.1, "lambda": 2, "colsample_bytree": 0.1}
 
@@ -145,7 +145,7 @@ class _ClassifierFitter:
 
     def slope(self, counts: Counts) -> float:
         """Platt scaling of held-out scores, drawn towards 1 where a few faults say little."""
-        # Whole weeks are dealt out where there are enough, so that one storm is not on both sides.
+        # Whole weeks go to one fold where there are enough, so that one storm is not on both sides.
         folds = self._day // np.clip((self._day.max() + 1) // 50, 1, 7) % _FOLDS
         held_out, faults = np.zeros(len(counts)), counts > 0
         for fold in np.unique(folds):
@@ -177,9 +177,9 @@ class _ClassifierFitter:
 
     def _gradient_boost(self, counts: Counts, used: Flags) -> list[_Split]:
         features, samples = self._features.values(), self._samples[used].astype(np.float32)
-        # More faults bear more detail. A rule does better than a search, which few faults would mislead.
+        # More faults allow more rounds. A search for their number would overfit a few faults.
         rounds = self._settings.stumps or min(round(15 * np.sqrt(len(np.unique(self._day[counts > 0])))), 250)
-        # A day with many faults was surely the weather's doing; a single one may be chance.
+        # A day with many faults is probably due to the weather; a single one may be chance.
         weights = (1 + np.log(counts[used].clip(1))) / np.sqrt(self._samples_per_day)
         faults = counts[used] > 0
         chances = [0.5 if feature.indirect else 1 for feature in features]

@@ -50,7 +50,9 @@ def by_day(path: Path | str, records: pl.DataFrame) -> pl.DataFrame:
         *(pl.when(pl.col(name).count() > 0).then(_reduced(name)) for name in names),
         (pl.col(names).count() * step_s >= _WHOLE_DAY_S).name.prefix("whole "),
     )
-    return days.with_columns(pl.when(pl.col(f"whole {name}") | _telling(name)).then(name) for name in names)
+    return days.with_columns(
+        pl.when(pl.col(f"whole {name}") | _is_worse_than_usual(name)).then(name) for name in names
+    )
 
 
 def _reduced(name: str) -> pl.Expr:
@@ -60,7 +62,7 @@ def _reduced(name: str) -> pl.Expr:
     return {"rain_mm": values.sum(), "temp_min_c": values.min()}.get(name, values.max())
 
 
-def _telling(name: str) -> pl.Expr:
+def _is_worse_than_usual(name: str) -> pl.Expr:
     """A part of a day can show that the day was worse than usual, but not that it was better."""
     values = -pl.col(name) if name == "temp_min_c" else pl.col(name)
     return (values >= values.median().over("station")) & (values != 0) & (name not in _MEANS)

@@ -58,23 +58,23 @@ def temperatures(weather: Weather, lines: Lines | None = None) -> pl.DataFrame:
 
 
 class Risks:
-    """What a model makes of each station's weather on each day."""
+    """The risk that a model gives to each station's weather on each day."""
 
     def __init__(self, model: WeatherModel, weather: Weather) -> None:
         self._model, self._weather = model, weather
         self.features = model.features(weather)
-        self._caveats = {
+        self._notes = {
             "unknown": _unknown_families(model, weather),
             "not trained on": _new_events(model, weather),
         }
         # A day with unknown weather, or an event new to the model, is never safer than the average day.
-        doubtful = np.zeros(weather.shape, bool)
-        for flags in (flags for subjects in self._caveats.values() for flags in subjects.values()):
-            doubtful |= flags
+        uncertain = np.zeros(weather.shape, bool)
+        for flags in (flags for subjects in self._notes.values() for flags in subjects.values()):
+            uncertain |= flags
         for place in weather.unread:
-            doubtful[place] = True
-        self._probabilities = model.probabilities(self.features).clip(model.base_rate * doubtful)
-        beyond = self._caveats["beyond any training day"] = _beyond_training(model, weather)
+            uncertain[place] = True
+        self._probabilities = model.probabilities(self.features).clip(model.base_rate * uncertain)
+        beyond = self._notes["beyond any training day"] = _beyond_training(model, weather)
         self._unseen_gale = _unseen_gale(model, weather)
         beyond["wind"] |= self._unseen_gale
 
@@ -107,12 +107,16 @@ class Risks:
     def _reason(self, place: Place, warned: bool, name_station: bool) -> str:
         parts = []
         if warned:
-            pushes = {topic: push[place] for topic, push in self._pushes.items()}
+            contributions = {
+                topic: contribution[place] for topic, contribution in self._contributions.items()
+            }
             if self._unseen_gale[place]:
-                pushes["wind"] = max(1, *pushes.values())
-            ranked = sorted(pushes, key=lambda topic: -pushes[topic])[:_REASONS]
-            least = max(_LEAST_SHARE_OF_CHIEF_REASON * pushes[ranked[0]], 0)
-            parts = [_describe(self._weather, topic, *place) for topic in ranked if pushes[topic] > least]
+                contributions["wind"] = max(1, *contributions.values())
+            ranked = sorted(contributions, key=lambda topic: -contributions[topic])[:_REASONS]
+            least = max(_LEAST_SHARE_OF_CHIEF_REASON * contributions[ranked[0]], 0)
+            parts = [
+                _describe(self._weather, topic, *place) for topic in ranked if contributions[topic] > least
+            ]
             parts = parts or ["no weather stands out"]
             if name_station:
                 parts.append(f"worst at station {self._weather.stations[place[0]]}")
@@ -120,23 +124,25 @@ class Risks:
                 parts.insert(0, f"likely cause: {cause}")
         if place in self._weather.unread:
             parts.append(f"not understood: {self._weather.unread[place]}")
-        for caveat, subjects in self._caveats.items():
+        for note, subjects in self._notes.items():
             if today := [subject for subject, flags in subjects.items() if flags[place]]:
-                parts.append(f"{caveat}: {', '.join(today)}")
+                parts.append(f"{note}: {', '.join(today)}")
         if warned and not self._model.beats_baseline:
             parts.append("unproven model")
         return "; ".join(parts)
 
     @cached_property
-    def _pushes(self) -> dict[str, Floats]:
-        """How far each topic lifts the score above that of the average training day."""
-        pushes: dict[str, Floats] = defaultdict(lambda: np.zeros(self._weather.shape))
+    def _contributions(self) -> dict[str, Floats]:
+        """How far each topic raises the score above that of the average training day."""
+        contributions: dict[str, Floats] = defaultdict(lambda: np.zeros(self._weather.shape))
         for stump in self._model.stumps:
             feature = self.features[stump.feature]
-            push = stump.weighted_votes(self.features) - stump.weight * stump.usual_vote
+            contribution = stump.weighted_votes(self.features) - stump.weight * stump.usual_vote
             for topic in feature.topics:
-                pushes[topic] += np.where(np.isnan(feature.values), 0, push) / len(feature.topics)
-        return pushes
+                contributions[topic] += np.where(np.isnan(feature.values), 0, contribution) / len(
+                    feature.topics
+                )
+        return contributions
 
 
 def _unknown_families(model: WeatherModel, weather: Weather) -> dict[str, Flags]:

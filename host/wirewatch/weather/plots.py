@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from wirewatch.files import replacing
+from wirewatch.weather.fault_statistics import ALL_LINES, NORMAL
 from wirewatch.weather.grades import RAIN_NAMES
 from wirewatch.weather.intervals import wilson_interval
 from wirewatch.weather.model import DAYS_PER_MONTH
-from wirewatch.weather.tallies import ALL_LINES, NORMAL
 from wirewatch.weather.training import WeatherTraining
 
 _STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}

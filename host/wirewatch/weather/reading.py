@@ -69,5 +69,5 @@ def _read_records(path: Path, options: TableOptions) -> pl.DataFrame:
         elif unit == "?" and (whole or name.endswith("_ms")):
             optional.append(name)
     frame = hours.with_date_and_clock(path, frame)
-    units.question(path, frame, stated, set(options.units), optional)
+    units.check_units(path, frame, stated, set(options.units), optional)
     return frame.with_columns(station=pl.col("station").fill_null("") if "station" in frame else pl.lit(""))

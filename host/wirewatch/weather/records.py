@@ -46,14 +46,14 @@ class Weather:
         return np.any([~np.isnan(self.first(name)) for name in names], axis=0)
 
     def stations_for(self, station: str | None) -> Flags:
-        """The stations that speak for a line: the one that it names, or else all."""
+        """The stations whose weather a line uses: the one that it names, or else all."""
         if station is None or self.stations == ("",):
             return np.ones(len(self.stations), bool)
-        found = np.array([_bare(own) == _bare(station) for own in self.stations])
+        found = np.array([_plain_station_name(own) == _plain_station_name(station) for own in self.stations])
         if not found.any():
             raise InputError(f"the weather has no station {station!r}, only {', '.join(self.stations[:20])}")
         return found
 
 
-def _bare(station: str) -> str:
+def _plain_station_name(station: str) -> str:
     return station.casefold().removesuffix(".0").lstrip("0")

@@ -43,36 +43,41 @@ def without_impossible(path: Path | str, frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def question(
+def check_units(
     path: Path, frame: pl.DataFrame, stated: dict[str, str], given: set[str], optional: list[str]
 ) -> None:
-    """Ask once about every doubtful column. `optional` name no unit, and their service offers several.
+    """Ask once about all unclear units. `optional` columns name none, and their service offers several.
 
-    A file keeps to one system of units, so doubt of one column spreads to the others that name none.
+    A file keeps to one system of units, so one unclear column makes all that name no unit unclear.
     """
     numbers = {n: _without_codes(frame[n]) for n in frame.columns if n in MEASUREMENTS and frame[n].count()}
     long = frame["date"].n_unique() >= _DAYS_TO_JUDGE_STATED_UNIT
-    seen = {name: "names no unit, and its service offers several" for name in numbers if name in optional}
+    objections = {
+        name: "names no unit, and its service offers several" for name in numbers if name in optional
+    }
     for name, values in numbers.items():
-        if name not in given and (doubt := _doubt(name, values, name not in stated, long)):
-            seen[name] = doubt
+        if name not in given and (objection := _objection_to_unit(name, values, name not in stated, long)):
+            objections[name] = objection
     scales = {name: conversion(unit, unit_of(name)) for name, unit in stated.items()}
-    odd = [name for name in numbers if name in seen or scales.get(name, (1, 0)) != (1, 0)]
+    odd = [name for name in numbers if name in objections or scales.get(name, (1, 0)) != (1, 0)]
     # Metric services give the wind in km/h or knots too, so that says nothing of rain and temperature.
     foreign = [
         n for n in odd if unit_of(n) in ("mm", "C") or scales.get(n) not in (None, (1, 0), *_METRIC_WINDS)
     ]
-    for name in numbers.keys() - stated.keys() - seen.keys() - {"humidity_pct"}:
+    for name in numbers.keys() - stated.keys() - objections.keys() - {"humidity_pct"}:
         if beside := foreign or [other for other in odd if unit_of(other) == unit_of(name)]:
-            seen[name] = f"names no unit, and {beside[0]} seems not to be in {unit_of(beside[0])}"
-    if seen:
-        tenths = all((numbers[n] % 1 == 0).all() for n in seen) and max(numbers[n].max() for n in seen) > 125
-        doubts = [
-            UncertainUnit(name, seen[name], _likely(name, values, tenths, bool(foreign)), unit_of(name))
+            objections[name] = f"names no unit, and {beside[0]} seems not to be in {unit_of(beside[0])}"
+    if objections:
+        tenths = (
+            all((numbers[n] % 1 == 0).all() for n in objections)
+            and max(numbers[n].max() for n in objections) > 125
+        )
+        unclear = [
+            UncertainUnit(name, objections[name], _likely(name, values, tenths, bool(foreign)), unit_of(name))
             for name, values in numbers.items()
-            if name in seen
+            if name in objections
         ]
-        raise InputError(f"{path}: {unit_question(doubts)}")
+        raise InputError(f"{path}: {unit_question(unclear)}")
 
 
 def _measure(name: str) -> tuple[str, str, float, tuple[float, float]]:
@@ -86,7 +91,7 @@ def _without_codes(column: pl.Series) -> np.ndarray:
     return values[possible] if len(np.unique(values[~possible])) <= 2 and possible.any() else values
 
 
-def _doubt(name: str, values: np.ndarray, unstated: bool, long: bool) -> str | None:
+def _objection_to_unit(name: str, values: np.ndarray, unstated: bool, long: bool) -> str | None:
     unit, _, usual, (lowest, highest) = _measure(name)
     median, wet = np.median(values), values[values > 0]
     if not lowest <= median <= (usual if long or unstated else highest) or (unit == "%" and median <= 1):

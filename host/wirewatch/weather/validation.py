@@ -72,7 +72,7 @@ def validate(
         block |= {MODEL: probabilities[future], f"{MODEL} warns": warned[future]}
         block |= {f"by {cause}": weights @ own[:, future] for cause, own in risks.cause_probabilities.items()}
         block["cause"] = pl.Series([risks.likely_cause(places[day]) for day in future], dtype=pl.String)
-        # The rivals know nothing of stations, and get their mean.
+        # The peers get the mean of the stations.
         same = {name: risks.features[name] for name in informative(risks.features, np.s_[:, past], start)}
         samples = np.ma.masked_invalid(sample_matrix(same)).mean(axis=0).filled(np.nan)
         budget = settings.warnings_per_month or model.faults_per_month
@@ -147,7 +147,7 @@ def _blocks(days: Days, faults: Flags, test_from: date | None) -> list[tuple[int
 
 
 def _peers(past: Floats, faults: Flags, future: Floats) -> dict[str, tuple[Floats, Floats]]:
-    """The paper's two rivals on the same features, restrained so that they do not just memorise."""
+    """The paper's two other methods on the same features, regularised so that they do not overfit."""
     tree = DecisionTreeClassifier(max_depth=4, min_samples_leaf=max(2, len(past) // 100), random_state=0)
     network = MLPClassifier((8,), "logistic", solver="lbfgs", alpha=1, max_iter=100, random_state=0)
     predicted = {}
@@ -162,14 +162,14 @@ def _peers(past: Floats, faults: Flags, future: Floats) -> dict[str, tuple[Float
 def _judge(model: dict[str, float], baseline: dict[str, float], faults: Flags) -> tuple[bool, str]:
     fault_days = int(faults.sum())
     if min(fault_days, len(faults) - fault_days) < _FAULT_DAYS_TO_JUDGE:
-        doubt = f"{fault_days} of the {len(faults)} days scored had a fault, which is too little to tell"
+        reason = f"{fault_days} of the {len(faults)} days scored had a fault, which is too little to tell"
     elif model["auc_low"] <= 0.5:
-        doubt = "its AUC could be the 0.5 of chance"
+        reason = "its AUC could be the 0.5 of chance"
     elif model["brier"] >= baseline["brier"]:
-        doubt = "its probabilities are further from the truth than the base rate is"
+        reason = "its probabilities are further from the truth than the base rate is"
     else:
         return True, (
             "The model is better than the baseline: it ranks days better than chance, and its Brier score is "
             f"{1 - model['brier'] / baseline['brier']:.0%} below the base rate's."
         )
-    return False, f"The model is no better than the baseline: {doubt}. Do not plan crews by it."
+    return False, f"The model is no better than the baseline: {reason}. Do not plan crews by it."

@@ -12,7 +12,7 @@ from wirewatch_sim.line.weather import LineWeather
 
 _OVERLAP_KM = 0.1
 _SPAN_M = 55
-_RUN_IN_ROOM_MM = 300
+_NEW_WIRE_TRAVEL_MM = 300
 
 
 def design_basic_site(
@@ -20,7 +20,7 @@ def design_basic_site(
 ) -> Site:
     ratio = int(random.choice([2, 3]))
     distance_m = int(random.uniform(320, 560) if scenario.sheltered else random.uniform(480, 740))
-    site = _roomy_site(f"w{number + 1:02}", ratio, distance_m, weather, scenario)
+    site = _site_with_enough_travel(f"w{number + 1:02}", ratio, distance_m, weather, scenario)
     return replace(site, km=round(1.2 * number, 1), wire="contact")
 
 
@@ -40,7 +40,9 @@ def design_tension_lengths(
             for wire in ("contact", "messenger"):
                 runs_in = is_new and wire == "contact"
                 device = f"t{number}{end}-{wire[0]}"
-                site = _roomy_site(device, ratio, distance_m, weather, scenario, runs_in * _RUN_IN_ROOM_MM)
+                site = _site_with_enough_travel(
+                    device, ratio, distance_m, weather, scenario, runs_in * _NEW_WIRE_TRAVEL_MM
+                )
                 sites.append(
                     replace(
                         site,
@@ -61,7 +63,7 @@ def other_end(device: str) -> str:
     return device.translate(str.maketrans("ab", "ba"))
 
 
-def _roomy_site(
+def _site_with_enough_travel(
     device: str, ratio: int, distance_m: int, weather: LineWeather, scenario: Scenario, spare_mm: float = 0
 ) -> Site:
     """A site whose weights have room for every temperature that they will meet."""

@@ -66,7 +66,7 @@ class SimulatedLine:
 def simulate(
     scenario: Scenario, faults: Sequence[Fault] | None = None, gales: Sequence[Gale] = ()
 ) -> SimulatedLine:
-    """`faults` replaces those that the scenario would deal out. `gales` blow besides those of chance."""
+    """`faults` replaces those that the scenario would plan. `gales` blow besides those of chance."""
     line = (_simulate_detailed if scenario.detailed else _simulate_basic)(scenario, faults, gales)
     for trace in line.traces.values():
         for name, decimals in _DECIMALS.items():

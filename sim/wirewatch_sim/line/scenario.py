@@ -70,7 +70,7 @@ class Scenario:
     training_weather: str = "usual"
     watch_weather: str = "usual"
     period_s: int = 30
-    faults: tuple[str, ...] = ("step", "creep", "step", "jam", "step", "break")  # dealt out in turn
+    faults: tuple[str, ...] = ("step", "creep", "step", "jam", "step", "break")  # used in turn
     glitches: bool = True  # lone wild readings, and gaps
     detailed: bool = False  # four stacks to a tension length, and the physics and faults of a whole year
     new_wires: int = 0  # of a detailed line: how many tension lengths have a contact wire that still runs in

@@ -66,7 +66,7 @@ def test_each_file_has_its_own_headers(tmp_path):
         ("track", "time,track,mast\n2024-03-01,east,7\n", "no repair is of an inspected asset"),
     ],
 )
-def test_a_doubtful_name_is_asked_about(tmp_path, header, repairs, message):
+def test_an_ambiguous_name_is_asked_about(tmp_path, header, repairs, message):
     with pytest.raises(InputError, match=message):
         lives(tmp_path, f"time,{header},mast,x\n" + INSPECTIONS.format("a", "b"), repairs)
 

@@ -12,7 +12,7 @@ from sklearn.svm import SVR
 from wirewatch.errors import InputError, SetupError
 from wirewatch.life import folds as folds_module
 from wirewatch.life.censoring import complete_lives, lives_beyond
-from wirewatch.life.folds import Folds, deal_assets, workers
+from wirewatch.life.folds import Folds, assign_folds, workers
 from wirewatch.life.learners import DEFAULT, PAPER, Learner
 from wirewatch.life.search import BayesianSearch, SearchTrial, propose
 from wirewatch.life.training import most_diverse
@@ -61,7 +61,7 @@ def test_stored_learners_predict_what_scikit_learn_does(name, setting, reference
 
 def test_folds_keep_an_asset_together_and_share_out_the_labelled():
     asset = np.arange(40).repeat(3)
-    fold = deal_assets(asset, asset < 10, 5, seed=1)
+    fold = assign_folds(asset, asset < 10, 5, seed=1)
     assert (np.ptp(fold.reshape(40, 3), axis=1) == 0).all()
     assert np.bincount(fold[asset < 10]).tolist() == [6] * 5
 

@@ -79,7 +79,7 @@ def test_a_worn_mast_with_no_history_is_not_taken_for_new(model):
 
 
 @pytest.mark.parametrize(
-    ("change", "doubt"),
+    ("change", "warning"),
     [
         ({"voltage_kv": pl.col("voltage_kv") * 1000}, "outside the training range: voltage_kv"),
         ({"hard_point_mm": None}, "not measured lately: hard_point_mm"),
@@ -89,9 +89,9 @@ def test_a_worn_mast_with_no_history_is_not_taken_for_new(model):
         ),
     ],
 )
-def test_unusual_inputs_are_flagged(model, change, doubt):
+def test_unusual_inputs_are_flagged(model, change, warning):
     ranked = life.predict(model, LINE.inspections.with_columns(**change), LINE.repairs)
-    assert ranked["unusual"].fill_null("").str.contains(doubt).mean() > 0.9
+    assert ranked["unusual"].fill_null("").str.contains(warning).mean() > 0.9
     assert ranked["rul"].is_finite().all()
 
 

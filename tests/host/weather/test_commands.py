@@ -7,11 +7,12 @@ from tests.manual import code_blocks, run_as_user, shown_commands
 from wirewatch.cli import main
 
 PAGE = "docs/weather.md"
+PAGES = (PAGE, "docs/weather-statistics.md", "docs/weather-method.md")
 
 
 def test_the_manual_runs_as_written(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    printed = "".join(run_as_user(command, tmp_path) for command in shown_commands(PAGE))
+    printed = "".join(run_as_user(command, tmp_path) for page in PAGES for command in shown_commands(page))
     assert "The model is better than the baseline" in printed
     risk = pl.read_csv(tmp_path / "risk.csv")
     assert risk.columns == ["date", "probability", "warning", "reason"]

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -103,3 +104,21 @@ def test_a_gale_beyond_training_is_warned_of_though_wind_never_did_harm(write):
     )
     gale = weather.predict(model, weather.read_weather(write("date,gust_max_ms,rain_mm\n2024-01-01,30,0\n")))
     assert gale.row(0)[2:] == (1, "gusts 30 m/s; beyond any training day: wind; unproven model")
+
+
+@pytest.mark.parametrize(("days_between_alarms", "days_used"), [(5, 730), (120, 365), (1000, 365)])
+def test_days_that_only_a_monitor_covers_count_unless_it_sees_fewer_faults(days_between_alarms, days_used):
+    def faults(year, every):
+        days = pl.date_range(date(year, 1, 2), date(year, 12, 31), f"{every}d", eager=True)
+        table = pl.DataFrame({"date": days, "line": "North", "cause": "tree"})
+        return table, [(date(year, 1, 1), date(year, 12, 31))]
+
+    both = weather.FaultLog.of(*faults(2021, 4)).with_alarms(*faults(2022, days_between_alarms))
+    assert len(both.covered_days()) == days_used
+
+
+def test_a_real_alarm_within_the_period_of_the_log_is_added_to_it():
+    table = pl.DataFrame({"date": [date(2021, 3, 1), date(2021, 4, 1)], "line": "North", "cause": "tree"})
+    period = [(date(2021, 1, 1), date(2021, 12, 31))]
+    both = weather.FaultLog.of(table[:1], period).with_alarms(table[1:], period)
+    assert both.counts(both.covered_days()).sum() == 2
