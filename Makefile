@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint constraints
 DATA ?=
 BENCHMARKS ?= filters alarms fpga firmware updates monitor web tables history weather life monitored_life commands
 
-.PHONY: demo install test check bench soak soak-fpga chip bitstream
+.PHONY: demo install test check bench soak soak-fpga chip bitstream pictures
 
 demo: .venv/.base
 	$(BIN)/wirewatch demo
@@ -36,6 +36,9 @@ chip: .venv/.chip
 
 bitstream: .venv/.fpga
 	$(BIN)/wirewatch fpga build
+
+pictures: .venv/.dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.pictures
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Wirewatch needs Python 3.11 or later")'

@@ -23,12 +23,15 @@ def shown_commands(page):
     return [line for line in lines if line.strip() and not line.startswith("#")]
 
 
+def user_environment():
+    """With this environment's `wirewatch` on PATH."""
+    return {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
 def run_as_user(command, folder, **options):
-    """Run one shell line with this environment's `wirewatch` on PATH, and return what it printed."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path}
+    """Run one shell line, and return what it printed."""
     result = subprocess.run(
-        command, shell=True, cwd=folder, env=environment, capture_output=True, text=True, **options
+        command, shell=True, cwd=folder, env=user_environment(), capture_output=True, text=True, **options
     )
     assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
     return result.stdout

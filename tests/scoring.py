@@ -1,7 +1,7 @@
 """Scores alarms and filtered values against a line whose truth is known.
 
 `python -m tests.scoring LINE REPLAY` scores the folder that `wirewatch replay` wrote.
-docs/simulator.md gives the definitions.
+docs/scoring.md gives the definitions.
 """
 
 import argparse

@@ -19,7 +19,7 @@ class KindOfAlarm:
 KINDS: dict[Kind, KindOfAlarm] = {
     "break": KindOfAlarm(
         "Wire down",
-        "Treat the wire as down. Protect the section before anyone approaches it.",
+        "Treat the wire as down and live. Protect the section before anyone approaches it.",
         urgent=True,
         scope="tension_length",
         overrides=("load", "slip", "aging", "jam", "binding", "travel"),
@@ -43,12 +43,13 @@ KINDS: dict[Kind, KindOfAlarm] = {
     ),
     "jam": KindOfAlarm(
         "Weights jammed",
-        "Check that the pulleys turn, and that the weights hang clear of their guide, ice and vegetation.",
+        "Check that the pulleys turn. "
+        "Check that the weights are not held by their guide, by ice or by plants.",
         overrides=("load", "aging"),
     ),
     "binding": KindOfAlarm(
         "Pulleys stiff",
-        "Check and lubricate the bearings, and see whether the weights rub on their guide.",
+        "Check and lubricate the bearings. Check whether the weights rub on their guide.",
         overrides=("load", "aging", "jam"),
     ),
     "ice": KindOfAlarm(
@@ -59,15 +60,18 @@ KINDS: dict[Kind, KindOfAlarm] = {
     ),
     "travel": KindOfAlarm(
         "Little travel left",
-        "Measure the clearance to the ground and to the pulley, and re-tension if it is short.",
+        "Measure the distance from the weights to the ground and to the pulley. "
+        "If either is too short, re-tension the wire.",
     ),
     "sensor": KindOfAlarm(
         "Sensor fault",
-        "Check the temperature sensor and the encoder's rope, and measure the length with a tape.",
+        "Check the temperature sensor and the encoder's rope. "
+        "Measure from the pulley to the weights with a tape.",
         overrides=("load", "aging", "jam", "binding"),
     ),
     "offline": KindOfAlarm(
         "No readings",
-        "Check the battery, panel, antenna and SIM. Nobody is watching these weights meanwhile.",
+        "Check the battery, solar panel, antenna and SIM. "
+        "Until readings return, no fault of this stack can be seen.",
     ),
 }
