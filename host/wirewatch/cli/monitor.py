@@ -84,6 +84,7 @@ def command(
         if not tls_cert and listen not in ("127.0.0.1", "::1", "localhost"):
             log.warning("Passwords will cross the network unencrypted. Give --tls-cert, or use a TLS proxy.")
         gc.freeze()  # or every full collection would walk all the libraries, and stall a page
+        gc.set_threshold(20_000)  # or collections would take a third of the time of a page of 2,000 sites
         _report_problems(monitor, log)
 
 

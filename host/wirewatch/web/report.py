@@ -263,9 +263,11 @@ def _by_site(alarms: list[AlarmRecord]) -> dict[int, list[AlarmRecord]]:
 
 def _site_months(depot: Depot, alarms: list[AlarmRecord], start_s: int, end_s: int) -> Iterator[SiteMonth]:
     week_s = max(start_s, (end_s - WEEK_S) // HOUR_S * HOUR_S)
-    raised, standing = _by_site(alarms), _by_site(depot.alarms.find(standing_at_s=end_s))
+    of_month = depot.alarms.find(standing_at_s=start_s) + alarms
+    raised = _by_site(alarms)
+    standing = _by_site([each for each in of_month if each.cleared_s is None or each.cleared_s >= end_s])
     records, former = depot.sites.all(retired=True), depot.sites.former(start_s)
-    repairs_s = _repairs_s(depot, week_s, end_s)
+    repairs_s = _repairs_s(depot, of_month, week_s, end_s)
     periods = [(record.id, since_s, end_s) for record in records for since_s in (start_s, week_s)]
     periods += [(site_id, since_s, end_s) for site_id, since_s in repairs_s.items()]
     coverages = dict(zip(periods, depot.history.coverage(periods), strict=True))
@@ -297,13 +299,13 @@ def _site_months(depot: Depot, alarms: list[AlarmRecord], start_s: int, end_s: i
             )
 
 
-def _repairs_s(depot: Depot, start_s: int, end_s: int) -> dict[int, int]:
+def _repairs_s(depot: Depot, alarms: list[AlarmRecord], start_s: int, end_s: int) -> dict[int, int]:
     """The last time in the period at which work ended or a fault cleared, for the sites that have one."""
     repairs_s = {
         site_id: time_s for site_id, time_s in depot.work.last_ends_s(end_s).items() if time_s > start_s
     }
-    for alarm in depot.alarms.find(standing_at_s=start_s) + depot.alarms.find(start_s=start_s, end_s=end_s):
-        if alarm.kind != "offline" and alarm.cleared_s is not None and alarm.cleared_s < end_s:
+    for alarm in alarms:
+        if alarm.kind != "offline" and alarm.cleared_s is not None and start_s <= alarm.cleared_s < end_s:
             repairs_s[alarm.site_id] = max(alarm.cleared_s, repairs_s.get(alarm.site_id, 0))
     return repairs_s
 

@@ -4,8 +4,9 @@ Whole days come from the daily totals, and whole hours from the hourly summaries
 read only for a part of an hour, and from the first hour that the journal has a part of.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -138,21 +139,15 @@ def _combined(parts: list[Sequence]) -> Coverage:
     """`parts` are in time order."""
     if not parts:
         return Coverage()
-    counts, hour_counts, firsts_s, lasts_s, sums_mm, sum_hours, lows_mm, highs_mm = zip(*parts, strict=True)
-    return Coverage(
-        int(sum(counts)),
-        int(sum(hour_counts)),
-        firsts_s[0],
-        lasts_s[-1],
-        sum(sums_mm),
-        int(sum(sum_hours)),
-        min(_known(lows_mm), default=None),
-        max(_known(highs_mm), default=None),
-    )
-
-
-def _known(values: Iterable[float | None]) -> list[float]:
-    return [value for value in values if value is not None and value == value]
+    readings = hour_count = deviation_hours = sum_mm = 0
+    lowest_mm, highest_mm = math.inf, -math.inf
+    for part_readings, part_hours, _, _, part_sum_mm, part_deviation_hours, low_mm, high_mm in parts:
+        readings, hour_count = readings + part_readings, hour_count + part_hours
+        sum_mm, deviation_hours = sum_mm + part_sum_mm, deviation_hours + part_deviation_hours
+        if low_mm is not None and not math.isnan(low_mm):
+            lowest_mm, highest_mm = min(lowest_mm, low_mm), max(highest_mm, high_mm)
+    extremes_mm = (lowest_mm, highest_mm) if lowest_mm <= highest_mm else (None, None)
+    return Coverage(readings, hour_count, parts[0][2], parts[-1][3], sum_mm, deviation_hours, *extremes_mm)
 
 
 class _Readings(NamedTuple):

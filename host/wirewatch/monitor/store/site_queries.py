@@ -1,5 +1,7 @@
 """Reads sites, each with its board, its running model and any work on it."""
 
+import json
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -22,7 +24,8 @@ _LATEST_RETENSIONING = sa.select(sa.func.max(_past.c.end_s)).where(
 )
 _SITES = (
     sa.select(
-        sites,
+        *(column for column in sites.c if column is not sites.c.description),
+        sa.cast(sites.c.description, sa.Text).label("description"),
         models.c.version.label("model_version"),
         logins.c.role,
         logins.c.revoked,
@@ -42,6 +45,12 @@ _SITES = (
 )
 
 
+@lru_cache(maxsize=20_000)
+def parse_site(description: str) -> Site:
+    """Cached, because a page reads every site, and descriptions seldom change."""
+    return Site.from_json(json.loads(description))
+
+
 def find_sites(
     connection: sa.Connection, now_s: int, *conditions: sa.ColumnElement[bool]
 ) -> list[SiteRecord]:
@@ -49,7 +58,7 @@ def find_sites(
     found = {
         row["id"]: SiteRecord(
             id=row["id"],
-            site=Site.from_json(row["description"]),
+            site=parse_site(row["description"]),
             board=BoardRecord(
                 row["board"], row["role"], bool(row["revoked"]), row["health"], row["health_s"]
             ),

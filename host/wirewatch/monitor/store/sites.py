@@ -14,7 +14,7 @@ from wirewatch.monitor.store.boards import add_board, find_login, set_revoked
 from wirewatch.monitor.store.database import Database, add, change, mark_changed
 from wirewatch.monitor.store.records import FormerSite, NotFoundError, SiteRecord
 from wirewatch.monitor.store.schema import deliveries, former_sites, logins, sites
-from wirewatch.monitor.store.site_queries import find_sites, get_site, load_model, site_in_service
+from wirewatch.monitor.store.site_queries import find_sites, get_site, load_model, parse_site, site_in_service
 from wirewatch.sites import Site, check_device_name
 
 
@@ -48,13 +48,15 @@ class Sites:
 
     def former(self, since_s: int) -> dict[int, list[FormerSite]]:
         """What each site was before its changes from a time on, oldest first. Others get an empty list."""
-        query = sa.select(former_sites).where(former_sites.c.until_s >= since_s).order_by(former_sites.c.id)
+        columns = former_sites.c
+        query = sa.select(
+            columns.site_id, columns.until_s, sa.cast(columns.description, sa.Text), columns.retired
+        )
+        query = query.where(columns.until_s >= since_s).order_by(columns.id)
         found = defaultdict(list)
         with self._database.reading() as connection:
-            for row in connection.execute(query):
-                found[row.site_id].append(
-                    FormerSite(row.until_s, Site.from_json(row.description), row.retired)
-                )
+            for site_id, until_s, description, retired in connection.execute(query).all():
+                found[site_id].append(FormerSite(until_s, parse_site(description), retired))
         return found
 
     def of_device(self, name: str) -> SiteRecord:
