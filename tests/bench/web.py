@@ -131,7 +131,7 @@ def time_breaks(page, port, enrolments, snapped):
         page.wait_for_timeout(1500 + 500 * number / len(enrolments))  # at every phase of the page's polling
         start = time.perf_counter()
         publisher.publish(as_json(snapped).encode())
-        page.wait_for_function("count => document.querySelectorAll('tr.urgent').length > count", arg=number)
+        page.wait_for_function("count => document.querySelectorAll('.tag.urgent').length > count", arg=number)
         times_s.append(time.perf_counter() - start)
         publisher.socket.close()
     show("break, from publication to the open overview", spread(times_s), "2 s")

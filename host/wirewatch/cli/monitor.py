@@ -58,7 +58,7 @@ def command(
     """Store readings, raise alarms and serve the dashboard, until stopped."""
     from wirewatch.monitor.mqtt.options import BrokerOptions
     from wirewatch.monitor.service import Monitor
-    from wirewatch.web.app import greeting
+    from wirewatch.web.app import start_message
     from wirewatch.web.serving import serving
 
     if broker is None and (broker_ca or broker_user):
@@ -80,7 +80,7 @@ def command(
         click.echo(f"Watching {len(depot.sites.all())} sites, in {depot.database.shown_url}")
         click.echo(f"Broker: {monitor.broker_address}")
         show_warnings(depot)
-        click.echo(greeting(depot.data_dir, url))
+        click.echo(start_message(depot.data_dir, url))
         if not tls_cert and listen not in ("127.0.0.1", "::1", "localhost"):
             log.warning("Passwords will cross the network unencrypted. Give --tls-cert, or use a TLS proxy.")
         gc.freeze()  # or every full collection would walk all the libraries, and stall a page

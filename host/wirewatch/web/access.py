@@ -57,9 +57,9 @@ def _viewer(
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
 ) -> User:
     if bearer:
-        user = accounts.holder("token", bearer.credentials)
+        user = accounts.user_of("token", bearer.credentials)
     else:
-        user = accounts.holder("session", session_secret(request))
+        user = accounts.user_of("session", session_secret(request))
     if user is None:
         problem = "the API token is unknown or revoked" if bearer else "sign in, or send an API token"
         raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
@@ -111,6 +111,6 @@ class SignInThrottle:
                 raise HTTPException(429, f"too many wrong passwords. Wait {self.WINDOW_S // 60} minutes.")
             self._tries.append((now_s, address, folded(name)))
 
-    def forgive(self, address: str, name: str) -> None:
+    def reset(self, address: str, name: str) -> None:
         with self._lock:
             self._tries = [each for each in self._tries if each[1:] != (address, folded(name))]

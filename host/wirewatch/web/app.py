@@ -1,4 +1,4 @@
-"""Puts the pages, the REST API and the probes together."""
+"""Puts the pages, the REST API and the metrics together."""
 
 from importlib import metadata
 from pathlib import Path
@@ -9,15 +9,15 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wirewatch.monitor.service import Monitor
-from wirewatch.web import assets, probes
+from wirewatch.web import assets, metrics
 from wirewatch.web.access import SIGNED_IN, SignInThrottle
 from wirewatch.web.accounts import Accounts
 from wirewatch.web.api import accounts, alarms, channels, imports, models, planning, sites, system, updates
 from wirewatch.web.context import time_zone
 from wirewatch.web.failures import handle_failures
 from wirewatch.web.pages import alarms as alarm_pages
-from wirewatch.web.pages import entrance
 from wirewatch.web.pages import planning as planning_pages
+from wirewatch.web.pages import sign_in
 from wirewatch.web.pages import sites as site_pages
 from wirewatch.web.pages import system as system_pages
 from wirewatch.web.pages import updates as update_pages
@@ -57,13 +57,13 @@ def create_app(monitor: Monitor) -> FastAPI:
     for module in (imports, sites, alarms, channels, models, updates, planning, system, accounts):
         api.include_router(module.router)
     app.include_router(api, prefix="/api/v1")
-    app.include_router(accounts.entrance, prefix="/api/v1")
-    app.include_router(probes.router)
+    app.include_router(accounts.public_router, prefix="/api/v1")
+    app.include_router(metrics.router)
 
     pages = APIRouter(dependencies=[SIGNED_IN, Depends(note_revision)])
     for module in (site_pages, alarm_pages, planning_pages, system_pages, update_pages):
         pages.include_router(module.router)
-    for router in (pages, entrance.router, assets.router):
+    for router in (pages, sign_in.router, assets.router):
         app.include_router(router, include_in_schema=False)
     app.mount("/swagger", assets.reference_files)
     app.mount("/static", assets.static_files)
@@ -74,7 +74,7 @@ def create_app(monitor: Monitor) -> FastAPI:
     return app
 
 
-def greeting(data_dir: Path, base_url: str) -> str:
+def start_message(data_dir: Path, base_url: str) -> str:
     """What the monitor prints as it starts. With no default password, it is how the first user gets in."""
     known = Accounts(data_dir)
     if known.has_administrator():

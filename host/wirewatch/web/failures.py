@@ -26,12 +26,12 @@ def handle_failures(app: FastAPI) -> None:
 
 def _answer(request: Request, error: Exception) -> Response:
     status, detail = _explain(error)
-    if request.url.path.startswith(("/api/", "/metrics", "/pulse", "/openapi.json")):
+    if request.url.path.startswith(("/api/", "/metrics", "/live-status", "/openapi.json")):
         if "X-CSRF-Token" in request.headers:  # from one of our forms
             detail = in_page_terms(detail)
         return JSONResponse({"detail": detail}, status, getattr(error, "headers", None))
     if not hasattr(request.state, "user"):  # no route has asked who it is, as for an unknown address
-        request.state.user = request.app.state.accounts.holder("session", session_secret(request))
+        request.state.user = request.app.state.accounts.user_of("session", session_secret(request))
     if status == HTTPStatus.UNAUTHORIZED:
         here = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
         return RedirectResponse("/sign-in" if here == "/" else f"/sign-in?{urlencode({'then': here})}", 303)

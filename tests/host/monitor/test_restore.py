@@ -41,11 +41,11 @@ def test_removals_revocations_and_new_passwords_stand(depot, saved):
         ("newcomer", "operator"),
     ]
     assert accounts.check_password("demoted", PASSWORD) is None
-    assert [accounts.holder("token", secrets[name]) for name in ("leaver", "demoted")] == [None, None]
+    assert [accounts.user_of("token", secrets[name]) for name in ("leaver", "demoted")] == [None, None]
 
     assert "demoted, leaver" in wirewatch("restore", backup, "--with-accounts", "--data", depot.data_dir)
-    assert accounts.holder("token", secrets["leaver"])
-    assert accounts.holder("session", secrets["session"]) is None
+    assert accounts.user_of("token", secrets["leaver"])
+    assert accounts.user_of("session", secrets["session"]) is None
     assert len(list(depot.data_dir.glob("before-restore-*.zip"))) == 2
 
 
@@ -70,9 +70,9 @@ def test_a_new_server_gets_the_tokens_only_on_request(saved, tmp_path):
     _, backup, secrets = saved
     said = wirewatch("restore", backup, "--data", tmp_path / "new")
     assert "no longer work: x of leaver, x of demoted" in said
-    assert Accounts(tmp_path / "new").holder("token", secrets["leaver"]) is None
+    assert Accounts(tmp_path / "new").user_of("token", secrets["leaver"]) is None
     wirewatch("restore", backup, "--with-accounts", "--data", tmp_path / "new")
-    assert Accounts(tmp_path / "new").holder("token", secrets["leaver"]).name == "leaver"
+    assert Accounts(tmp_path / "new").user_of("token", secrets["leaver"]).name == "leaver"
 
 
 def test_a_released_backup_restores_whole(tmp_path, either_database):

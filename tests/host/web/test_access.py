@@ -9,7 +9,7 @@ from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.service import Monitor
 from wirewatch.web.access import SignInThrottle
 from wirewatch.web.accounts import Accounts
-from wirewatch.web.app import greeting
+from wirewatch.web.app import start_message
 from wirewatch.web.serving import serving
 
 PASSWORD = "correct horse battery"
@@ -58,7 +58,7 @@ def stranger(rig):
 def test_a_stranger_gets_nothing_but_healthz(stranger):
     allowed = [call for call in calls(stranger) if stranger.request(*call, json={}).status_code != 401]
     assert allowed == [("GET", "/healthz")]
-    assert stranger.get("/pulse").status_code == 401
+    assert stranger.get("/live-status").status_code == 401
     for path in PAGES:
         assert stranger.get(path).headers["Location"].startswith("/sign-in"), path
 
@@ -89,7 +89,7 @@ def test_a_viewer_changes_nothing_but_their_own_tokens(rig):
         assert allowed == [("POST", "/api/v1/tokens"), ("DELETE", "/api/v1/tokens/1")]
         assert [token["user"] for token in viewer.get("/api/v1/tokens").json()] == ["visitor"]
         assert viewer.delete(f"/api/v1/tokens/{rig.accounts.tokens()[0].id}").status_code == 404
-        assert rig.accounts.holder("token", operators_token)
+        assert rig.accounts.user_of("token", operators_token)
         assert viewer.get("/api/v1/users").status_code == viewer.get("/system/users").status_code == 403
         assert "data-api" not in viewer.get("/sites/1").text
 
@@ -143,10 +143,10 @@ def test_signing_in_leads_only_to_our_own_pages(stranger, then):
     assert 'data-then="/"' in stranger.get("/sign-in", params={"then": then}).text
 
 
-def test_the_greeting_offers_a_link_only_until_there_is_an_administrator(rig):
-    assert f"{rig.url}/first-operator/" in greeting(rig.depot.data_dir, rig.url)
+def test_the_start_message_offers_a_link_only_until_there_is_an_administrator(rig):
+    assert f"{rig.url}/first-operator/" in start_message(rig.depot.data_dir, rig.url)
     rig.accounts.add_user("chief", "administrator", PASSWORD)
-    assert greeting(rig.depot.data_dir, rig.url) == f"Dashboard: {rig.url}"
+    assert start_message(rig.depot.data_dir, rig.url) == f"Dashboard: {rig.url}"
 
 
 def test_an_administrator_cannot_lock_everybody_out(api):

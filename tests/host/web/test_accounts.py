@@ -57,16 +57,16 @@ def test_sessions_and_links_expire_but_tokens_do_not(accounts, now):
     now[0] += LINK_LIFETIME_S
     with pytest.raises(InputError, match="expired"):
         accounts.redeem_sign_in(link)
-    assert accounts.holder("session", session)
+    assert accounts.user_of("session", session)
     now[0] += SESSION_LIFETIME_S
-    assert accounts.holder("session", session) is None
-    assert accounts.holder("token", token)
+    assert accounts.user_of("session", session) is None
+    assert accounts.user_of("token", token)
 
 
 def test_a_secret_serves_only_its_own_purpose(accounts):
     invitation = secret_of(accounts.invitation_path("day-shift"))
-    assert accounts.holder("session", invitation) is None
-    assert accounts.holder("token", accounts.open_session("day-shift")) is None
+    assert accounts.user_of("session", invitation) is None
+    assert accounts.user_of("token", accounts.open_session("day-shift")) is None
     with pytest.raises(InputError):
         accounts.redeem_first_operator(invitation, "chief", PASSWORD)
 
@@ -74,11 +74,11 @@ def test_a_secret_serves_only_its_own_purpose(accounts):
 def test_a_new_password_ends_sessions_and_removal_ends_tokens(accounts):
     session, token = accounts.open_session("day-shift"), accounts.create_token("day-shift", "x")
     accounts.set_password("day-shift", "another long password")
-    assert accounts.holder("session", session) is None
-    assert accounts.holder("token", token)
+    assert accounts.user_of("session", session) is None
+    assert accounts.user_of("token", token)
     accounts.remove_user("day-shift")
     accounts.add_user("day-shift", "operator")
-    assert accounts.holder("token", token) is None
+    assert accounts.user_of("token", token) is None
 
 
 def test_a_refused_form_does_not_spend_its_link(accounts):
@@ -121,9 +121,9 @@ def test_version_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
         database.executescript(Path(__file__).with_name("accounts-v1.sql").read_text())
     accounts = Accounts(tmp_path, clock=lambda: 1798896900)
     assert accounts.check_password("Chief", PASSWORD) == User("chief", "administrator", True)
-    assert accounts.holder("token", "ww_sample").name == "chief"
-    assert accounts.holder("session", "ww_session").name == "Åse"
-    assert accounts.holder("invitation", "ww_older") is None
+    assert accounts.user_of("token", "ww_sample").name == "chief"
+    assert accounts.user_of("session", "ww_session").name == "Åse"
+    assert accounts.user_of("invitation", "ww_older") is None
     assert accounts.redeem_invitation("ww_newer", PASSWORD) == "åse"
     assert [accounts.user(name).role for name in ("Åse", "åse")] == ["viewer", "administrator"]
     accounts.create_token("chief", "next")

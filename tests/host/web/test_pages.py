@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from playwright.sync_api import expect
 
-from wirewatch.web.app import greeting
+from wirewatch.web.app import start_message
 from wirewatch.web.serving import serving
 
 PASSWORD = "correct horse battery"
@@ -49,7 +49,7 @@ def trace(page, name):
 
 
 def test_a_first_start_leads_to_an_operator_who_invites_a_viewer(rig, tab):
-    tab.goto(greeting(rig.depot.data_dir, rig.url).split()[-1])
+    tab.goto(start_message(rig.depot.data_dir, rig.url).split()[-1])
     tab.get_by_label("Name").fill("chief")
     tab.get_by_label("Password").fill(PASSWORD)
     press(tab, "Save and sign in")
@@ -62,7 +62,7 @@ def test_a_first_start_leads_to_an_operator_who_invites_a_viewer(rig, tab):
     press(tab, "Save and sign in")
     tab.get_by_role("link", name="night shift").click()
     submit(tab, "Create a token", label="planning")
-    assert rig.accounts.holder("token", tab.locator("dialog[open] pre").inner_text()).role == "viewer"
+    assert rig.accounts.user_of("token", tab.locator("dialog[open] pre").inner_text()).role == "viewer"
     press(tab, "Done")
     press(tab, "Sign out")
     expect(tab.locator("h1")).to_have_text("Sign in")
@@ -88,9 +88,9 @@ def test_a_break_appears_by_itself_and_is_handled(rig, page):
     expect(page.locator(".mark")).to_have_class(["mark silent"])
     page.get_by_role("searchbox").fill("")
     expect(page.locator(".mark")).to_have_count(5)
-    expect(page.locator("tr.urgent")).to_contain_text("2026-03-30 15:01")
+    expect(page.locator(".alarm-list tr.urgent")).to_contain_text("2026-03-30 15:01")
     submit(page, "Acknowledge", comment="Crew called")
-    expect(page.locator("tr.urgent")).to_contain_text("Acknowledged by day-shift")
+    expect(page.locator(".alarm-list tr.urgent")).to_contain_text("Acknowledged by day-shift")
 
     page.get_by_role("link", name="Break").click()
     submit(page, "Shelve")
@@ -152,7 +152,7 @@ def test_work_at_a_site_and_a_new_device(rig, page):
     submit(page, "Edit", km="11.75")
     expect(page.locator("#standing")).to_contain_text("km 11.750")
     press(page, "Revoke")
-    expect(page.locator("#standing")).to_contain_text("This device is revoked")
+    expect(page.locator("#standing")).to_contain_text("The board is revoked")
     press(page, "Reinstate")
     submit(page, "Retire")
     expect(page.locator("#standing")).to_contain_text("Retired")

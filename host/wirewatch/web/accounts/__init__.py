@@ -9,7 +9,7 @@ from wirewatch.web.accounts.store import (
     ACCOUNTS_FILE,
     LINK_LIFETIME_S,
     SESSION_LIFETIME_S,
-    SPENT_LINK,
+    USED_LINK_MESSAGE,
     Accounts,
 )
 from wirewatch.web.accounts.users import Role, Token, User, folded
@@ -19,7 +19,7 @@ __all__ = [
     "LINK_LIFETIME_S",
     "MIN_PASSWORD_LENGTH",
     "SESSION_LIFETIME_S",
-    "SPENT_LINK",
+    "USED_LINK_MESSAGE",
     "Accounts",
     "Role",
     "Token",

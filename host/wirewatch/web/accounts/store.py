@@ -24,7 +24,9 @@ _log = logging.getLogger("wirewatch.monitor")
 ACCOUNTS_FILE = "accounts.db"
 SESSION_LIFETIME_S = 30 * DAY_S
 LINK_LIFETIME_S = DAY_S
-SPENT_LINK = "this link has been used, has expired or has been replaced. An administrator can make a new one."
+USED_LINK_MESSAGE = (
+    "this link has been used, has expired or has been replaced. An administrator can make a new one."
+)
 
 _Kind = Literal["session", "token", "sign-in", "invitation", "first-operator"]
 
@@ -114,7 +116,7 @@ class Accounts:
         with self._writing() as connection:
             connection.execute(secrets.delete().where(_IS_GOOD), self._presented("session", secret))
 
-    def holder(self, kind: _Kind, secret: str) -> User | None:
+    def user_of(self, kind: _Kind, secret: str) -> User | None:
         """Return the user to whom a secret of this kind was issued, if it is still good."""
         with self._reading() as connection:
             row = connection.execute(_HOLDER, self._presented(kind, secret)).first()
@@ -151,9 +153,9 @@ class Accounts:
         return f"/welcome/{secret}"
 
     def redeem_sign_in(self, secret: str) -> str:
-        """Spend a sign-in link, and return its user's name."""
+        """Use a sign-in link, and return its user's name."""
         with self._writing() as connection:
-            return self._spend(connection, "sign-in", secret).name
+            return self._use_link(connection, "sign-in", secret).name
 
     def invitation_path(self, name: str, *, by: str = "monitor") -> str:
         """Return a one-time link at which the user chooses a password. It replaces any earlier one."""
@@ -162,10 +164,10 @@ class Accounts:
         return f"/invitation/{secret}"
 
     def redeem_invitation(self, secret: str, password: str) -> str:
-        """Spend an invitation on setting its user's password, and return their name."""
+        """Use an invitation to set its user's password, and return their name."""
         password_hash = hash_password(password)
         with self._writing() as connection:
-            row = self._spend(connection, "invitation", secret)
+            row = self._use_link(connection, "invitation", secret)
             _store_password(connection, row.id, password_hash)
         self._record("password set", f"for {row.name}, at a link", row.name)
         return row.name
@@ -178,8 +180,8 @@ class Accounts:
         password_hash = hash_password(password)
         with self._writing() as connection:
             if self.has_administrator():  # links printed at earlier starts may linger in a log
-                raise InputError(SPENT_LINK)
-            self._spend(connection, "first-operator", secret)
+                raise InputError(USED_LINK_MESSAGE)
+            self._use_link(connection, "first-operator", secret)
             user = _insert_user(connection, name, "administrator", password_hash)
         self._record("user added", f"{user.name} as {user.role}", user.name)
 
@@ -196,13 +198,13 @@ class Accounts:
             connection.execute(secrets.insert().values(**values, created_s=now_s, expires_s=expires_s))
         return secret
 
-    def _spend(self, connection: sa.Connection, kind: _Kind, secret: str) -> sa.Row:
+    def _use_link(self, connection: sa.Connection, kind: _Kind, secret: str) -> sa.Row:
         """Delete a one-time link, and return its user's id and name."""
         presented = self._presented(kind, secret)
         query = sa.select(users.c.id, users.c.name).select_from(secrets.outerjoin(users)).where(_IS_GOOD)
         row = connection.execute(query, presented).first()
         if row is None:
-            raise InputError(SPENT_LINK)
+            raise InputError(USED_LINK_MESSAGE)
         connection.execute(secrets.delete().where(_IS_GOOD), presented)
         return row
 

@@ -9,11 +9,11 @@ from wirewatch.errors import InputError
 from wirewatch.monitor.store.records import NotFoundError
 from wirewatch.web.access import AccountsOfApp, Administrator, Viewer, end_session, start_session
 from wirewatch.web.accounts import Accounts, Role, User
-from wirewatch.web.api.shapes import Answer, Body, MessageAnswer, Words
+from wirewatch.web.api.schemas import Answer, Body, MessageAnswer, Words
 
 router = APIRouter(tags=["Users"])
 # What the sign-in pages call, before there is a session. Programs use tokens instead.
-entrance = APIRouter(include_in_schema=False)
+public_router = APIRouter(include_in_schema=False)
 
 
 class PasswordBody(Body):
@@ -63,14 +63,14 @@ class NewTokenAnswer(BaseModel):
     token: str = Field(description="Shown only this once.")
 
 
-@entrance.post("/session")
+@public_router.post("/session")
 def sign_in(request: Request, response: Response, body: SignInBody) -> MessageAnswer:
     user = _checked(request, body.name.strip(), body.password)
     start_session(request, response, user.name)
     return MessageAnswer(message="Signed in.")
 
 
-@entrance.post("/invitation")
+@public_router.post("/invitation")
 def accept_invitation(
     request: Request, response: Response, accounts: AccountsOfApp, body: InvitedPasswordBody
 ) -> MessageAnswer:
@@ -78,7 +78,7 @@ def accept_invitation(
     return MessageAnswer(message="Signed in.")
 
 
-@entrance.post("/first-operator")
+@public_router.post("/first-operator")
 def create_first_operator(
     request: Request, response: Response, accounts: AccountsOfApp, body: FirstOperator
 ) -> MessageAnswer:
@@ -170,7 +170,7 @@ def _checked(request: Request, name: str, password: str) -> User:
     user = request.app.state.accounts.check_password(name, password)
     if user is None:
         raise HTTPException(403, "wrong name or password")
-    request.app.state.throttle.forgive(address, name)
+    request.app.state.throttle.reset(address, name)
     return user
 
 

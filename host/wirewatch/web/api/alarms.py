@@ -7,7 +7,7 @@ from pydantic import Field
 
 from wirewatch.monitor.store.records import Verdict
 from wirewatch.web.access import Operator
-from wirewatch.web.api.shapes import (
+from wirewatch.web.api.schemas import (
     AlarmAnswer,
     AuditEntryAnswer,
     Body,

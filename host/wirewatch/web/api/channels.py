@@ -5,7 +5,7 @@ from pydantic import Field
 
 from wirewatch.errors import InputError
 from wirewatch.web.access import Operator
-from wirewatch.web.api.shapes import Answer, Body, MessageAnswer, Words
+from wirewatch.web.api.schemas import Answer, Body, MessageAnswer, Words
 from wirewatch.web.context import DepotOfApp
 
 router = APIRouter(tags=["Notifications"])

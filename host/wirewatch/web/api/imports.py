@@ -13,7 +13,7 @@ from wirewatch.monitor.store.records import NotFoundError
 from wirewatch.readings import open_readings
 from wirewatch.table_arguments import parse_table_options
 from wirewatch.web.access import Operator
-from wirewatch.web.api.shapes import Answer, MessageAnswer
+from wirewatch.web.api.schemas import Answer, MessageAnswer
 from wirewatch.web.context import DepotOfApp
 from wirewatch.web.history_job import HistoryJob
 from wirewatch.web.uploads import Uploads

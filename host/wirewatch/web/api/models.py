@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from wirewatch.monitor.rollout.kinds import DeliveryState
 from wirewatch.monitor.rollout.models import TrainingProgress
 from wirewatch.web.access import Operator
-from wirewatch.web.api.shapes import Answer, Body, Ids, MessageAnswer
+from wirewatch.web.api.schemas import Answer, Body, Ids, MessageAnswer
 from wirewatch.web.context import DepotOfApp, Limit, Offset, Time, optional_seconds
 from wirewatch.web.wording import counted
 

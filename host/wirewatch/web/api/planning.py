@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 
 from wirewatch.monitor.store.records import NotFoundError
 from wirewatch.web import outlook, report
-from wirewatch.web.api.shapes import Answer
+from wirewatch.web.api.schemas import Answer
 from wirewatch.web.context import DepotOfApp, MonitorOfApp
 from wirewatch.web.downloads import attachment
 

@@ -19,10 +19,10 @@ from wirewatch.monitor.store.packing import END_OF_TIME_S
 from wirewatch.monitor.store.records import NotFoundError, State
 from wirewatch.sites import Site
 from wirewatch.tables import csv_text
-from wirewatch.web import comparison, fleet
+from wirewatch.web import comparison, site_lists
 from wirewatch.web.access import Operator
-from wirewatch.web.api import shapes
-from wirewatch.web.api.shapes import NO_COMMENT, Body, CommentBody, MessageAnswer, SiteDescription
+from wirewatch.web.api import schemas
+from wirewatch.web.api.schemas import NO_COMMENT, Body, CommentBody, MessageAnswer, SiteDescription
 from wirewatch.web.context import DepotOfApp, MonitorOfApp, Time, optional_seconds, seconds, time_zone
 from wirewatch.web.downloads import UTF8_MARK, attachment
 from wirewatch.web.search import SiteSearch
@@ -85,7 +85,7 @@ class EndOfWorkOnSeveral(EndOfWork, SiteSelection):
 _AS_PLANNED = EndOfWork()
 
 
-class AlarmSpan(shapes.Answer):
+class AlarmSpan(schemas.Answer):
     id: int
     kind: str
     raised_s: int
@@ -121,12 +121,14 @@ class ComparisonAnswer(BaseModel):
     stacks: list[StackSeries]
 
 
-@router.get("", response_model=list[shapes.SiteAnswer])
+@router.get("", response_model=list[schemas.SiteAnswer])
 def list_sites(
     monitor: MonitorOfApp, search: str = "", line: str | None = None, state: State | None = None
 ) -> object:
     """List the sites with their state: the best fit of the search first, and then the worst state."""
-    found = fleet.find(monitor, sorted(monitor.overview(), key=fleet.severity), SiteSearch(search), line)
+    found = site_lists.find(
+        monitor, sorted(monitor.overview(), key=site_lists.severity), SiteSearch(search), line
+    )
     return [each.view for each in found if each.view and each.has_state(state)]
 
 
@@ -156,7 +158,7 @@ def end_work_on_several(depot: DepotOfApp, user: Operator, body: EndOfWorkOnSeve
     return MessageAnswer(message=f"The work has ended on {counted(len(ended), 'site')}.")
 
 
-@router.get("/{site_id}", response_model=shapes.SiteAnswer)
+@router.get("/{site_id}", response_model=schemas.SiteAnswer)
 def get_site(monitor: MonitorOfApp, site_id: int) -> object:
     """Get a site's state, forecasts, open alarms and device health."""
     return monitor.view(site_id)
@@ -208,10 +210,12 @@ Period = Annotated[tuple[int, int], Depends(_period)]
 MaxPoints = Annotated[int, Query(ge=10, le=20_000)]
 
 
-@router.get("/{site_id}/tension-length", response_model=list[shapes.SiteAnswer])
+@router.get("/{site_id}/tension-length", response_model=list[schemas.SiteAnswer])
 def get_tension_length(monitor: MonitorOfApp, site_id: int) -> object:
     """List the stacks of a site's tension length, worst first."""
-    return sorted(fleet.of_tension_length(monitor, monitor.depot.sites.get(site_id)), key=fleet.severity)
+    return sorted(
+        site_lists.of_tension_length(monitor, monitor.depot.sites.get(site_id)), key=site_lists.severity
+    )
 
 
 @router.get("/{site_id}/comparison")

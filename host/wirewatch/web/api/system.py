@@ -10,7 +10,7 @@ from wirewatch.errors import InputError
 from wirewatch.monitor.store.policy import Policy
 from wirewatch.monitor.store.records import MonitorHealth
 from wirewatch.web.access import Operator
-from wirewatch.web.api.shapes import Answer
+from wirewatch.web.api.schemas import Answer
 from wirewatch.web.context import DepotOfApp, MonitorOfApp
 
 router = APIRouter(tags=["System"])

@@ -11,7 +11,7 @@ from wirewatch.firmware_image import MAX_IMAGE_BYTES, FirmwareImage
 from wirewatch.monitor.updates.files import image_title
 from wirewatch.web.access import Administrator
 from wirewatch.web.api.models import ShipmentAnswer
-from wirewatch.web.api.shapes import Answer, Body, MessageAnswer
+from wirewatch.web.api.schemas import Answer, Body, MessageAnswer
 from wirewatch.web.context import DepotOfApp
 
 router = APIRouter(prefix="/updates", tags=["Updates"])

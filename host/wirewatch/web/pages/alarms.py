@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 
 from wirewatch.monitor.store.records import AlarmRecord
-from wirewatch.web import alarm_lists, fleet
+from wirewatch.web import alarm_lists, site_lists
 from wirewatch.web.comparison import alarm_chart
 from wirewatch.web.context import DepotOfApp
 from wirewatch.web.pages.frame import Page, PageNumber, render
@@ -28,7 +28,7 @@ def alarm_list(
     former_names = depot.sites.former_names() if search else {}
 
     def matching(alarms: list[AlarmRecord]) -> list[AlarmRecord]:
-        return fleet.matching_alarms(alarms, SiteSearch(search), sites, former_names)
+        return site_lists.matching_alarms(alarms, SiteSearch(search), sites, former_names)
 
     open_alarms = alarm_lists.by_priority(depot.alarms.find(open_only=True), now_s)
     shelved = [alarm for alarm in open_alarms if alarm_lists.is_shelved(alarm, now_s)]

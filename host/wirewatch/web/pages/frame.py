@@ -1,4 +1,4 @@
-"""What surrounds every page: the bar, the banners, and the pulse that keeps it live."""
+"""What surrounds every page: the bar, the banners, and the status that keeps it live."""
 
 import zlib
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ class Page:
         return cls(number, rows[(number - 1) * size : number * size], len(rows) > number * size)
 
 
-def pulse(request: Request) -> dict[str, Any]:
+def live_status(request: Request) -> dict[str, Any]:
     """What a page polls. It needs no database, and its revision changes when the page should."""
     monitor = request.app.state.monitor
     problems = monitor.health().problems
@@ -68,7 +68,7 @@ def pulse(request: Request) -> dict[str, Any]:
 
 async def note_revision(request: Request) -> None:
     """Runs before a page's queries, so that a change during them makes the page refresh."""
-    request.state.revision = pulse(request)["revision"]
+    request.state.revision = live_status(request)["revision"]
 
 
 def render(
@@ -120,7 +120,8 @@ def _signed_in_values(request: Request) -> dict[str, Any]:
 
     return {
         "csrf_token": csrf_token(request),
-        "pulse": pulse(request) | {"waiting": waiting, "revision": getattr(request.state, "revision", "")},
+        "live_status": live_status(request)
+        | {"waiting": waiting, "revision": getattr(request.state, "revision", "")},
         "urgent_banner": urgent,
         "no_channel": NO_CHANNEL if has_no_channel else None,
         "now_s": now_s,

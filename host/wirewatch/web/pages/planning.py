@@ -25,7 +25,7 @@ _LIMITS_PER_PAGE = 10
 def models(
     request: Request, depot: DepotOfApp, page: PageNumber = 1, shipments_page: PageNumber = 1
 ) -> Response:
-    candidates = sorted(depot.models.candidates(), key=lambda each: (_is_sound(each), each.device))
+    candidates = sorted(depot.models.candidates(), key=lambda each: (_has_no_warning(each), each.device))
     offset = (shipments_page - 1) * _SHIPMENTS_PER_PAGE
     shipments = depot.shipments.all(_SHIPMENTS_PER_PAGE + 1, offset, [ParameterUpdate.name])
     return render(
@@ -35,7 +35,7 @@ def models(
         progress=depot.models.progress(),
         count=len(candidates),
         page=Page.of_all([(candidate, _is_worse(candidate)) for candidate in candidates], page),
-        sound_ids=[candidate.id for candidate in candidates if _is_sound(candidate)],
+        ready_ids=[candidate.id for candidate in candidates if _has_no_warning(candidate)],
         shipments=Page(shipments_page, shipments[:_SHIPMENTS_PER_PAGE], len(shipments) > _SHIPMENTS_PER_PAGE),
         automatic=depot.policy().train_automatically,
     )
@@ -45,7 +45,7 @@ def _is_worse(candidate: Candidate) -> bool:
     return (candidate.error_mm or 0) > (candidate.running_error_mm or math.inf)
 
 
-def _is_sound(candidate: Candidate) -> bool:
+def _has_no_warning(candidate: Candidate) -> bool:
     return not candidate.warnings and not _is_worse(candidate)
 
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from wirewatch.monitor.store.records import SiteView, State
-from wirewatch.web import alarm_lists, fleet, outlook
+from wirewatch.web import alarm_lists, outlook, site_lists
 from wirewatch.web.context import DepotOfApp, MonitorOfApp
 from wirewatch.web.pages.frame import Page, PageNumber, render
 from wirewatch.web.search import SiteSearch
@@ -25,7 +25,7 @@ Order = Literal["state", "device", "place", "deviation", "creep", "travel", "lim
 _WEAK_SIGNAL_DBM = -100
 
 environment.filters.update(travel_share=travel_share, wire_of=wire_of)
-environment.tests.update(urgent=fleet.is_urgent)
+environment.tests.update(urgent=site_lists.is_urgent)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def _status_value(view: SiteView, name: str, unknown: float) -> float:
 
 # Each order puts the worst first.
 _ORDERS: dict[Order, Callable[[SiteView], Any]] = {
-    "state": fleet.severity,
+    "state": site_lists.severity,
     "device": lambda view: view.record.site.device,
     "place": lambda view: (view.record.site.line or "", view.record.site.km or 0),
     "deviation": lambda view: -abs(_status_value(view, "deviation_mm", 0)),
@@ -56,13 +56,13 @@ _ORDERS: dict[Order, Callable[[SiteView], Any]] = {
 @router.get("/")
 def overview(request: Request, monitor: MonitorOfApp, filters: Annotated[Filters, Depends()]) -> Response:
     now_s = monitor.depot.now_s()
-    everything = sorted(monitor.overview(), key=fleet.severity)
+    everything = sorted(monitor.overview(), key=site_lists.severity)
     search = SiteSearch(filters.search)
-    found = fleet.find(monitor, everything, search, filters.line)
+    found = site_lists.find(monitor, everything, search, filters.line)
     matches = [each for each in found if each.has_state(filters.state)]
     views = [each.view for each in matches if each.view]
     if search:
-        views.sort(key=fleet.severity)
+        views.sort(key=site_lists.severity)
     alarms = [each for view in everything for each in view.alarms if not alarm_lists.is_shelved(each, now_s)]
     sites = {view.record.id: view.record.site for view in everything if view.alarms}
     shown_ids = {view.record.id for view in views}
@@ -77,7 +77,7 @@ def overview(request: Request, monitor: MonitorOfApp, filters: Annotated[Filters
         matches=matches if search else None,
         counts=Counter(each.view.state for each in found if each.view),
         views=views,
-        strips=fleet.strips(views, everything),
+        strips=site_lists.strips(views, everything),
         alarms=rows,
         event_members=event_members,
         sites=sites,
@@ -94,7 +94,9 @@ def site_list(
     page: PageNumber = 1,
 ) -> Response:
     search = SiteSearch(filters.search)
-    found = fleet.find(monitor, sorted(monitor.overview(), key=fleet.severity), search, filters.line)
+    found = site_lists.find(
+        monitor, sorted(monitor.overview(), key=site_lists.severity), search, filters.line
+    )
     matches = [each for each in found if each.has_state(filters.state)]
     views = [each.view for each in matches if each.view]
     if sort:
@@ -149,7 +151,7 @@ def site_page(request: Request, monitor: MonitorOfApp, site_id: int) -> Response
 def tension_length_page(request: Request, monitor: MonitorOfApp, site_id: int) -> Response:
     """It is found by any of its sites, since a name may be used on several lines."""
     record = monitor.depot.sites.get(site_id)
-    views = sorted(fleet.of_tension_length(monitor, record), key=fleet.severity)
+    views = sorted(site_lists.of_tension_length(monitor, record), key=site_lists.severity)
     return render(
         request,
         "tension_length.html",

@@ -7,14 +7,14 @@ from fastapi import APIRouter, Request, Response
 
 from wirewatch.web.access import AccountsOfApp, Administrator, Viewer
 from wirewatch.web.context import DepotOfApp, MonitorOfApp
-from wirewatch.web.pages.frame import Page, PageNumber, pulse, render
+from wirewatch.web.pages.frame import Page, PageNumber, live_status, render
 
 router = APIRouter()
 
 
-@router.get("/pulse")
+@router.get("/live-status")
 def poll(request: Request) -> dict[str, Any]:
-    return pulse(request)
+    return live_status(request)
 
 
 @router.get("/frame")

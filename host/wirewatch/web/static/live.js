@@ -3,7 +3,7 @@
 
 import { changesOf } from "./forms.js";
 
-const PULSE_EVERY_MS = 500;
+const POLL_EVERY_MS = 500;
 const REFRESH_EVERY_MS = 10000;
 const STALE_AFTER_MS = 6000;
 const TIMEOUT_MS = 15000;
@@ -66,22 +66,22 @@ function replace(part, replacement) {
   });
 }
 
-async function beat() {
+async function poll() {
   const startedAt = Date.now();
   try {
-    const response = await get("/pulse");
-    if (!response.ok) throw new Error(`the pulse answered ${response.status}`);
-    const pulse = await response.json();
+    const response = await get("/live-status");
+    if (!response.ok) throw new Error(`the monitor answered ${response.status}`);
+    const status = await response.json();
     const old = Date.now() - refreshedAt > REFRESH_EVERY_MS;
-    if (old || pulse.revision !== shownRevision || document.querySelector("[data-busy]")) await refresh();
-    document.getElementById("clock").textContent = pulse.clock;
+    if (old || status.revision !== shownRevision || document.querySelector("[data-busy]")) await refresh();
+    document.getElementById("clock").textContent = status.clock;
     currentAt = Date.now();
   } catch (failure) {
     console.warn("Not live:", failure.message);
   }
   showWhetherStale();
-  // A busy monitor is asked less often, so that open pages cannot crowd out its readings.
-  setTimeout(beat, Math.min(Math.max(PULSE_EVERY_MS, 2 * (Date.now() - startedAt)), STALE_AFTER_MS / 2));
+  // A busy monitor is asked less often, so that open pages cannot delay its readings.
+  setTimeout(poll, Math.min(Math.max(POLL_EVERY_MS, 2 * (Date.now() - startedAt)), STALE_AFTER_MS / 2));
 }
 
 function showWhetherStale() {
@@ -101,17 +101,17 @@ document.addEventListener("input", ({ target }) => {
   if (!target.form?.matches("[data-filter]")) return;
   const query = new URLSearchParams([...new FormData(target.form)].filter(([, value]) => value));
   history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
-  carrySearch();
+  keepSearchInLinks();
   clearTimeout(typingTimer);
   typingTimer = setTimeout(refresh, 120);
 });
 
-function carrySearch() {
+function keepSearchInLinks() {
   const links = [...document.querySelectorAll("[data-keeps-search]")];
   const search = links.some((link) => link.pathname === location.pathname) && new URLSearchParams(location.search).get("search");
   for (const link of links) link.search = search ? new URLSearchParams({ search }) : "";
 }
-carrySearch();
+keepSearchInLinks();
 
 // A link that changes the view without moving the page.
 document.addEventListener("click", (event) => {
@@ -137,4 +137,4 @@ document.addEventListener("pointerdown", (event) => {
 document.addEventListener("click", () => (pointerDown = false));
 document.querySelector(".bar [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 setInterval(showWhetherStale, 1000);
-setTimeout(beat, PULSE_EVERY_MS);
+setTimeout(poll, POLL_EVERY_MS);

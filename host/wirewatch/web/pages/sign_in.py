@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from wirewatch.errors import InputError
 from wirewatch.web.access import AccountsOfApp, session_secret, start_session
-from wirewatch.web.accounts import SPENT_LINK
+from wirewatch.web.accounts import USED_LINK_MESSAGE
 from wirewatch.web.pages.frame import render
 
 router = APIRouter()
@@ -29,29 +29,29 @@ def welcome(request: Request, accounts: AccountsOfApp, secret: str) -> Response:
     try:
         start_session(request, response, accounts.redeem_sign_in(secret))
     except InputError as error:
-        if not accounts.holder("session", session_secret(request)):
+        if not accounts.user_of("session", session_secret(request)):
             return _sign_in_form(request, str(error), status=410)
     return response
 
 
 @router.get("/invitation/{secret}")
 def invitation(request: Request, accounts: AccountsOfApp, secret: str) -> Response:
-    invited = accounts.holder("invitation", secret)
+    invited = accounts.user_of("invitation", secret)
     if invited is None:
-        return _sign_in_form(request, SPENT_LINK, status=410)
+        return _sign_in_form(request, USED_LINK_MESSAGE, status=410)
     form = {"heading": "Choose a password", "call": "invitation", "then": "/"}
-    return render(request, "entrance.html", link=secret, invited=invited, form=form)
+    return render(request, "sign_in.html", link=secret, invited=invited, form=form)
 
 
 @router.get("/first-operator/{secret}")
 def first_operator(request: Request, accounts: AccountsOfApp, secret: str) -> Response:
     if accounts.has_administrator():
-        return _sign_in_form(request, SPENT_LINK, status=410)
+        return _sign_in_form(request, USED_LINK_MESSAGE, status=410)
     form = {"heading": "Welcome to Wirewatch", "call": "first-operator", "then": "/"}
     note = "Create the first administrator. You can add your colleagues afterwards"
-    return render(request, "entrance.html", link=secret, note=note, form=form)
+    return render(request, "sign_in.html", link=secret, note=note, form=form)
 
 
 def _sign_in_form(request: Request, note: str | None, then: str = "/", status: int = 200) -> Response:
     form = {"heading": "Sign in", "call": "session", "then": then}
-    return render(request, "entrance.html", status=status, note=note, form=form)
+    return render(request, "sign_in.html", status=status, note=note, form=form)

@@ -56,9 +56,9 @@ class _Metrics(Collector):
             yield CounterMetricFamily(f"wirewatch_{name}", meaning, getattr(health, name))
         yield from ProcessCollector(registry=None).collect()
         with suppress(SQLAlchemyError):  # in an outage the figures above matter most
-            yield from self._fleet()
+            yield from self._sites_and_alarms()
 
-    def _fleet(self) -> Iterator[Metric]:
+    def _sites_and_alarms(self) -> Iterator[Metric]:
         count = len(self.monitor.depot.channels.all())
         yield GaugeMetricFamily("wirewatch_channels", "Notification channels. With 0, nobody is woken", count)
         views, now_s = self.monitor.overview(), self.monitor.depot.now_s()
