@@ -1,5 +1,6 @@
-"""Judging trials and training new sites. Each has a thread of its own, so that readings never wait for it."""
+"""Jobs that are repeated. Each has a thread of its own, so that readings never wait for it."""
 
+import ctypes
 import logging
 import threading
 import time
@@ -45,8 +46,15 @@ class RepeatedJob:
         self._stopping.set()
 
 
-def rollout_jobs(depot: Depot) -> list[RepeatedJob]:
+def _release_free_memory(_is_stopping: Callable[[], bool]) -> None:
+    """glibc keeps what replays and training have freed, unless it is asked to return it."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
+
+
+def repeated_jobs(depot: Depot) -> list[RepeatedJob]:
     return [
         RepeatedJob("Judging shipments", depot.shipments.advance, pause_factor=2),
         RepeatedJob("Training new sites", NewSiteTrainer(depot).train_those_due, pause_factor=200),
+        RepeatedJob("Releasing memory", _release_free_memory, pause_factor=500),
     ]

@@ -18,7 +18,7 @@ from wirewatch.durations import backoff_s
 from wirewatch.errors import SetupError
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.evaluation.alarm_service import warm_up
-from wirewatch.monitor.jobs import RepeatedJob, rollout_jobs
+from wirewatch.monitor.jobs import RepeatedJob, repeated_jobs
 from wirewatch.monitor.mqtt.broker import Broker
 from wirewatch.monitor.mqtt.broker_log import FailedHandshakes
 from wirewatch.monitor.mqtt.connection import BrokerConnection
@@ -60,7 +60,7 @@ class Monitor:
             self._worker = Worker(self.depot, self._mqtt, self.broker)
             stack.callback(self._worker.close)
             self._notifier = Notifier(self.depot.database, self._outages)
-            self._jobs = rollout_jobs(self.depot)
+            self._jobs = repeated_jobs(self.depot)
             parts: list[Worker | Notifier | RepeatedJob] = [self._worker, self._notifier, *self._jobs]
             for part in parts:
                 thread = threading.Thread(target=part.run, name=type(part).__name__, daemon=True)

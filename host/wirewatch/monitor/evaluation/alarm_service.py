@@ -29,6 +29,7 @@ from wirewatch.monitor.store.policy import read_policy
 from wirewatch.monitor.store.records import AlarmRecord, LatestReading
 from wirewatch.monitor.store.schema import alarms, journal, sites
 from wirewatch.readings import blank_readings
+from wirewatch.sites import Site
 
 _log = logging.getLogger("wirewatch.monitor")
 
@@ -333,9 +334,13 @@ class AlarmService:
 
 def warm_up() -> None:
     """Load or compile the engine's native code, so that the first reading does not wait for it."""
-    engine = Engine()
-    engine.configure("", None, None)
-    engine.feed("", blank_readings(1))
+    engine, readings = Engine(), blank_readings(3)
+    readings["time_s"] = clocks.EARLIEST_S + 10 * MINUTE_S * np.arange(len(readings))
+    readings["temperature_c"], readings["displacement_mm"] = 10, 1000
+    engine.configure("", Site("any", 2, 600, 500, -20), None)
+    engine.feed("", readings)
+    engine.finish(int(readings["time_s"][-1]))
+    engine.status("")
 
 
 def _load(connection: sa.Connection, facts: StackFacts, now_s: int) -> LiveStack:
