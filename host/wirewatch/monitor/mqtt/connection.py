@@ -27,9 +27,10 @@ _FIRST_RETRY_S = 0.02
 # Short, since a broker that has lost the session drops readings until the monitor is back.
 _LONGEST_RETRY_S = 0.25
 
-# Beyond these, messages wait at the broker.
-_INBOX_MESSAGES = 4000
-_INBOX_BYTES = 500_000
+# Beyond these, messages wait at the broker. Each pass costs a fixed time for each stack, so
+# large passes work off a queue faster.
+_INBOX_MESSAGES = 8000
+_INBOX_BYTES = 1_000_000
 
 
 class Arrival(NamedTuple):

@@ -32,7 +32,6 @@ MAX_JSON_BYTES = 4 << 20
 _LARGEST_VALUE = 1e6
 _MAX_LISTED = 100_000  # more readings than fit in the largest message
 _MAX_FIELDS = 500
-_MAX_KEY = 200
 _MAX_BAD_IN_A_ROW = 100
 _MAX_BAD = 5000
 _DEEPEST = 4
@@ -56,7 +55,7 @@ def json_rows(site: Site, payload: bytes, arrival_s: int) -> tuple[list[Row], st
     if len(payload) > MAX_JSON_BYTES:
         raise InputError(f"the message has {len(payload)} bytes; the limit is {MAX_JSON_BYTES}")
     try:
-        given = _JSON.validator.validate_json(payload.removeprefix(b"\xef\xbb\xbf"))
+        given = _JSON.validate_json(payload.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         raise InputError(explain_fields(error.errors()[:1])) from None
     reader = _MessageReader(site, arrival_s)
@@ -102,9 +101,9 @@ class _MessageReader:
         length_mm, flags = _value(item[position.key], position), 0
         if position.column is HEIGHT:
             length_mm, flags = self._site.ground_mm - length_mm, FROM_HEIGHT
-        temperature_c = self._other_value(item, fields.get(TEMPERATURE.name))
-        humidity_pct = self._other_value(item, fields.get(HUMIDITY.name))
-        vibration_mm = self._other_value(item, fields.get(VIBRATION.name))
+        temperature_c, humidity_pct, vibration_mm = (
+            self._other_value(item, fields.get(column.name)) for column in (TEMPERATURE, HUMIDITY, VIBRATION)
+        )
         time_s = self._time_s(item, fields.get(TIME.name))
         return time_s, temperature_c, humidity_pct, length_mm, vibration_mm, nan, UNFILTERED, flags
 
@@ -149,9 +148,7 @@ class _MessageReader:
     def _fields(self, keys: tuple[str, ...]) -> Mapping[str, _Field]:
         if len(keys) > _MAX_FIELDS:
             raise InputError(f"a reading has {len(keys)} fields; the limit is {_MAX_FIELDS}")
-        # The cache must not hold long keys.
-        short_keys = keys if len("".join(keys)) <= _MAX_KEY else tuple(key[-_MAX_KEY:] for key in keys)
-        fields = _find_fields(short_keys, self._site.fields)
+        fields = _find_fields(tuple(key[-200:] for key in keys), self._site.fields)
         if LENGTH.name not in fields and HEIGHT.name not in fields:
             raise InputError(
                 f"no one field is the length, among {', '.join(key[:30] for key in keys[:12]) or 'none'}. "
