@@ -26,7 +26,7 @@ from tests.host.web.browser import chromium
 from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
 from wirewatch.monitor.depot import Depot
 from wirewatch.monitor.service import Monitor
-from wirewatch.monitor.store import schema
+from wirewatch.monitor.store import history, schema
 from wirewatch.monitor.store.coverage import total_days
 from wirewatch.web.accounts import Accounts
 
@@ -76,11 +76,16 @@ def copy_history(depot, until_s):
 
 
 def preload(depot, clock, names, readings, *, silent_s=0):
-    """In two messages a site, so that the journal is as full as it is on average."""
+    """Leave half an hour of readings in the journal, which is its average in a running monitor."""
     with Monitor(depot, None) as monitor:
-        for part in np.array_split(readings, 2):
-            clock[0] = int(part["time_s"][-1])
-            monitor.preload(dict.fromkeys(names, part))
+        if len(merged := readings[:-60]):
+            clock[0] = int(merged["time_s"][-1])
+            monitor.preload(dict.fromkeys(names, merged))
+            with depot.database.writing() as connection:
+                for site_id in connection.scalars(sa.select(schema.sites.c.id)).all():
+                    history.merge_journal(connection, site_id)
+        clock[0] = int(readings["time_s"][-1])
+        monitor.preload(dict.fromkeys(names, readings[-60:]))
         clock[0] += silent_s
         monitor.catch_up()
 
