@@ -38,7 +38,7 @@ SENTENCES = {
     "fixed_rule": "The weights are {size} mm from the straight line, and over {limit} mm since {onset}.",
     "jam": "The weights have not moved since {onset}, but should have moved {size} mm{comparison}.",
     "binding": "Since {onset} the weights have moved late. Their dead band is {size} mm wider than usual.",
-    "ice": "The weights have risen {size} mm since {onset}, in frost{comparison}.",
+    "ice": "The weights have risen {size} mm since {onset}, in frost.",
     "near_ground": "The weights are {size} mm from the ground, and within {limit} mm of it since {onset}.",
     "near_top": "The weights are {size} mm from their top position, and within {limit} mm since {onset}.",
     "at_limit": "At {time} the weights were at the end of their travel, so the wire's tension is wrong.",

@@ -11,7 +11,7 @@ from wirewatch.durations import DAY_S, MONTH_S
 from wirewatch.sites import Site
 
 FEWEST_DAYS = 5
-LEAST_CHANGE_MM = 5.0
+LEAST_CHANGE_SHARE = 0.3  # of the creep limit; a spell of weather moves the level by less
 WEATHER_DAYS = 7  # a spell of weather lasts about this long, so it counts as one observation
 SIGMAS = 3
 LEAST_CREEP_MM_PER_MONTH = 1.0  # slower than this is noise
@@ -31,13 +31,15 @@ def _days(level: Any) -> np.ndarray:
     return level["days"][np.arange(max(0, count - KEPT_DAYS), count) % KEPT_DAYS]
 
 
-def _rate_mm_per_s(time_s: np.ndarray, creep_mm: np.ndarray, least_scatter_mm: float) -> float:
+def _rate_mm_per_s(
+    time_s: np.ndarray, creep_mm: np.ndarray, least_scatter_mm: float, limit_mm: float
+) -> float:
     """The median slope between any two days, or zero if it does not stand out from their scatter."""
     early, late = np.triu_indices(len(time_s), 1)
     rate = float(np.median((creep_mm[late] - creep_mm[early]) / (time_s[late] - time_s[early])))
     spread_mm = max(least_scatter_mm, float(np.std(creep_mm - rate * (time_s - time_s[0]))))
     error_mm = spread_mm * min(1.5, np.sqrt(12 * WEATHER_DAYS / len(time_s)))
-    return rate if abs(rate) * np.ptp(time_s) > max(LEAST_CHANGE_MM, SIGMAS * error_mm) else 0.0
+    return rate if abs(rate) * np.ptp(time_s) > max(LEAST_CHANGE_SHARE * limit_mm, SIGMAS * error_mm) else 0.0
 
 
 def creep_mm_per_month(level: Any) -> float | None:
@@ -48,13 +50,13 @@ def creep_mm_per_month(level: Any) -> float | None:
     time_s, own_mm, shared_mm = days[jumps[-1] + 1 if len(jumps) else 0 :].T
     if len(time_s) < FEWEST_DAYS:
         return None
-    least_mm = float(level["learned"]["scatter_mm"]) / 2
-    rate = _rate_mm_per_s(time_s, own_mm, least_mm)
+    least_mm, limit_mm = float(level["learned"]["scatter_mm"]) / 2, float(level["limit_mm"])
+    rate = _rate_mm_per_s(time_s, own_mm, least_mm, limit_mm)
     # The weather moves a whole line as its creep does, so the line's part must stand out by itself.
-    rate += _rate_mm_per_s(time_s, shared_mm, least_mm)
-    recent = _rate_mm_per_s(time_s[-FEWEST_DAYS:], own_mm[-FEWEST_DAYS:], 2 * least_mm)
-    is_quickening = recent > max(rate, level["limit_mm"] / (FEWEST_DAYS - 1) / DAY_S)
-    return (recent if is_quickening else rate) * MONTH_S
+    rate += _rate_mm_per_s(time_s, shared_mm, least_mm, limit_mm)
+    recent = _rate_mm_per_s(time_s[-FEWEST_DAYS:], own_mm[-FEWEST_DAYS:], 2 * least_mm, limit_mm)
+    is_quickening = recent > max(rate, limit_mm / (FEWEST_DAYS - 1) / DAY_S)
+    return max(0.0, recent if is_quickening else rate) * MONTH_S  # wire does not shrink
 
 
 def total_creep_mm(level: Any) -> float:

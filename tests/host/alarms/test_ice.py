@@ -1,17 +1,20 @@
 import numpy as np
 import pytest
 
-from tests.host.alarms.open_line import alarms_of, change, hours, models, watched
+from tests.host.alarms.open_line import alarms_of, change, healthy_line, hours, models, watched
+from wirewatch.replay import replay
 
 
-def iced(humidity_pct=97, frost=True):
-    """The weights rise from hour 42 to 48, and drop back in hour 70."""
+def iced(humidity_pct=97, frost=True, first_h=42):
+    """The weights rise for 6 hours from `first_h`, and drop back 28 hours after it."""
     readings = watched()
     colder_k = frost * (max(own["temperature_c"].max() for own in readings.values()) - 4)
     for number, (device, own) in enumerate(readings.items()):
         own["temperature_c"] -= colder_k
         own["humidity_pct"] = humidity_pct
-        ice_mm = np.interp(hours(own["time_s"]), [42, 48, 70 + number / 10, 70.5 + number / 10], [0, 1, 1, 0])
+        ice_mm = np.interp(
+            hours(own["time_s"]) - first_h + 42, [42, 48, 70 + number / 10, 70.5 + number / 10], [0, 1, 1, 0]
+        )
         own["displacement_mm"] -= (
             colder_k * models()[device].summary.slope_mm_per_k + (150 + 20 * number) * ice_mm
         )
@@ -46,6 +49,12 @@ def test_ice_on_one_stack_of_a_line_is_reported_as_a_slow_rise():
         readings[device]["displacement_mm"] = healthy[device]["displacement_mm"] - colder_k * slope
     alarm, *_ = alarms_of(readings, min_length_mm=0)
     assert (alarm.device, alarm.kind, alarm.urgent) == ("t1b-m", "load", False)
+
+
+def test_ice_is_not_forecast_as_creep():
+    readings = {device: own[hours(own["time_s"]) < 140] for device, own in iced(first_h=115).items()}
+    statuses = replay(readings, healthy_line().sites, models()).statuses
+    assert {status.creep_mm_per_month or 0 for status in statuses.values()} == {0}
 
 
 def test_a_lone_stack_reports_ice():

@@ -97,6 +97,13 @@ def forget_hours(level: Any, time_s: float) -> None:
 
 
 @jitable
+def forget_last_day(level: Any, time_s: float) -> None:
+    """A jam or ice moves the weights for hours before it is found, which must not count as creep."""
+    if level.day_count and time_s - level.days[(level.day_count - 1) % KEPT_DAYS, 0] < DAY_S:
+        level.day_count -= 1
+
+
+@jitable
 def _response_mm(level: Any, values: Any, with_shared: bool) -> float:
     for index in range(INPUTS):
         level.inputs[index] = values[index] - level.learned.centre[index]

@@ -244,6 +244,8 @@ def finish(own: Any, is_disturbed: bool, is_displaced: bool, is_stuck: bool) -> 
     own.standstill.is_stuck = is_stuck
     is_disturbed |= own.temperature.source != temperature.MEASURED
     if is_disturbed:
+        if not own.was_disturbed:
+            level.forget_last_day(own.level, own.time_s)
         own.disturbed_s = own.time_s
     elif own.was_disturbed:
         level.forget_hours(own.level, own.time_s)
