@@ -144,7 +144,7 @@ def creep(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder that holds the reference year/")
-    parser.add_argument("--seed", type=int, default=1000, help="the first line's")
+    parser.add_argument("--seed", type=int, default=4000, help="the first line's")
     parser.add_argument("--lines", type=int, default=2, help="sheltered and open months, for each case")
     parser.add_argument("--only", choices=["years", "months", "sizes"])
     options = parser.parse_args()

@@ -34,11 +34,8 @@ def test_commands_options_and_make_targets_exist(page):
             assert target[1] in targets
 
 
-def test_the_readme_lists_only_real_commands():
-    cells = re.findall(r"(?m)^\|[^|]+\|([^|]+)\|", prose("README.md"))
-    names = {name for cell in cells for name in re.findall(r"`([a-z]+)`", cell)}
-    assert names
-    assert names <= set(main.list_commands(click.Context(main)))
+def test_the_readme_lists_every_page():
+    assert set(PAGES[1:]) == set(re.findall(r"\((docs/[\w-]+\.md)\)", prose("README.md")))
 
 
 @pytest.mark.parametrize("page", PAGES)
