@@ -15,10 +15,10 @@ from pathlib import Path
 import polars as pl
 
 from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
-from wirewatch.errors import InputError
+from wirewatch.errors import InputError, SetupError
 from wirewatch.sites import sites_frame
 from wirewatch.tables import write_table
-from wirewatch_sim.board import WIRE_STEP_MS, WireState
+from wirewatch_sim.board import WireState
 from wirewatch_sim.console import PluggedBoard
 from wirewatch_sim.fpga import Fpga, blank_bitstream
 from wirewatch_sim.line.line import simulate
@@ -51,8 +51,18 @@ _OLD_FAULTS = [
 ]
 _LOGGER_PERIOD_S = 5 * MINUTE_S
 _PULL_MM = 100
-_PULL_S = WIRE_STEP_MS // 1000
+_PULL_S = 2
 _LONGEST_CATCH_UP_S = 2  # the board's time stands still at its prompt, and must not race afterwards
+
+
+class _RealTimeBoard(PluggedBoard):
+    _due_s = 0.0
+
+    def wait_for_next_second(self) -> bool:
+        self._due_s = max(self._due_s + 1, time.monotonic() - _LONGEST_CATCH_UP_S)
+        time.sleep(max(0, self._due_s - time.monotonic()))
+        self._has_wire = False  # so that the sensors see at once what the user has done
+        return True
 
 
 class PracticeMast:
@@ -70,7 +80,6 @@ class PracticeMast:
         self._simulation = Simulation(self._start_s)
         self._pull_starts_s = dict.fromkeys(self.sites, 0.0)
         self._broken: set[str] = set()
-        self._due_s = 0.0
 
     def write_files(self) -> None:
         """A SITES table, a file for each stack as a simple logger writes it, and a bitstream for `flash`."""
@@ -89,12 +98,12 @@ class PracticeMast:
     def plugged_in(self) -> Iterator[Path]:
         """Run a blank board at the speed of real time, and give its port."""
         first, *others = (partial(self._wire, device) for device in self.sites)
-        board = PluggedBoard(
+        board = _RealTimeBoard(
             self._folder / "board", self._start_s * 1000, first, fpga=Fpga(), awaits_reply=lambda: False
         )
         board.other_wires = dict(enumerate(others, 2))
         self._simulation.boards.append(board)
-        with self._simulation, board.running(self._simulation, self._wait_for_next_second):
+        with self._simulation, board.running(self._simulation, board.wait_for_next_second):
             yield board.port
 
     def act(self, typed: str) -> str:
@@ -105,7 +114,7 @@ class PracticeMast:
         now_s = self._simulation.clock()
         match action:
             case "pull":
-                self._pull_starts_s[device] = ((now_s + 1) // _PULL_S + 1) * _PULL_S
+                self._pull_starts_s[device] = now_s + _PULL_S  # by then the check has read its first count
                 return f"You pull the rope of {device} out, and ease it back."
             case "measure":
                 return f"The tape shows {self._wire(device, now_s).displacement_mm:.0f} mm."
@@ -122,15 +131,8 @@ class PracticeMast:
         state = WireState(*(float(readings[min(row, len(readings) - 1)][name]) for name in WireState._fields))
         if device in self._broken:
             return state._replace(displacement_mm=self.sites[device].max_length_mm or 0)
-        is_pulled = 0 <= time_s - self._pull_starts_s[device] < _PULL_S
+        is_pulled = 0 <= self._simulation.clock() - self._pull_starts_s[device] < _PULL_S
         return state._replace(displacement_mm=state.displacement_mm + _PULL_MM * is_pulled)
-
-    def _wait_for_next_second(self) -> bool:
-        """A pull is not waited for, since the simulated rope moves only every ten seconds."""
-        if self._simulation.clock() > max(self._pull_starts_s.values()) + _PULL_S:
-            self._due_s = max(self._due_s + 1, time.monotonic() - _LONGEST_CATCH_UP_S)
-            time.sleep(max(0, self._due_s - time.monotonic()))
-        return True
 
 
 @contextmanager
@@ -147,7 +149,11 @@ def crew_phone(port: int, show: Callable[[str], None]) -> Iterator[str]:
         def log_message(self, *_: object) -> None:
             pass
 
-    with HTTPServer(("127.0.0.1", port), NotificationPrinter) as server:
+    try:
+        server = HTTPServer(("127.0.0.1", port), NotificationPrinter)
+    except OSError as error:
+        raise SetupError(f"cannot use port {port}: {error.strerror}. Choose another with --port.") from error
+    with server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
