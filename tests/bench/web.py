@@ -4,6 +4,7 @@ The pages are timed with every site silent, with every site healthy, and with a 
 """
 
 import argparse
+import logging
 import ssl
 import tempfile
 import time
@@ -130,7 +131,7 @@ def time_breaks(page, port, enrolments, snapped):
         page.wait_for_timeout(1500 + 500 * number / len(enrolments))  # at every phase of the page's polling
         start = time.perf_counter()
         publisher.publish(as_json(snapped).encode())
-        page.wait_for_function("count => document.querySelectorAll('tr.urgent').length > count", arg=number)
+        page.wait_for_function("count => document.querySelectorAll('.tag.urgent').length > count", arg=number)
         times_s.append(time.perf_counter() - start)
         publisher.socket.close()
     show("break, from publication to the open overview", spread(times_s), "2 s")
@@ -140,6 +141,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="not used: the readings are simulated")
     parser.add_argument("--sites", type=int, default=2000)
+    logging.disable(logging.WARNING)  # a line for each of thousands of alarms
     clock = [int(time.time())]
     with (
         tempfile.TemporaryDirectory() as folder,
