@@ -19,6 +19,8 @@ Others = Literal["temperature", "nearest", "line", "tension_length"]
 # How much of the time before an alarm its chart shows, by the evidence or else by the kind.
 _LEADS_S = {"break": 3 * HOUR_S, "creep": 14 * DAY_S, "high": 14 * DAY_S, "binding": 7 * DAY_S}
 _USUAL_LEAD_S = DAY_S
+# A slip shows at both ends of a wire, and ice on the whole line.
+_OTHERS_OF_KIND: dict[str, Others] = {"slip": "tension_length", "ice": "line"}
 _LEVEL_SHARE = 0.2  # of a curve's first values, whose median is its zero
 
 
@@ -44,8 +46,7 @@ def alarm_chart(alarm: AlarmRecord, now_s: int) -> AlarmChart:
     lead_s = _LEADS_S.get(evidence.what) or _LEADS_S.get(alarm.kind, _USUAL_LEAD_S)
     start_s = min(alarm.raised_s - lead_s, (evidence.onset_s or alarm.raised_s) - lead_s // 2)
     end_s = min(max(alarm.raised_s, evidence.time_s) + lead_s // 2, now_s + lead_s // 20)
-    # A slip is found by comparing the two ends of the wire.
-    others: Others | None = "tension_length" if alarm.kind == "slip" else evidence.compared_with
+    others = _OTHERS_OF_KIND.get(alarm.kind, evidence.compared_with)
     return AlarmChart(start_s, end_s, evidence.onset_s, others)
 
 

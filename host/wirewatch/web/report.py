@@ -268,7 +268,7 @@ def _site_months(depot: Depot, alarms: list[AlarmRecord], start_s: int, end_s: i
     standing = _by_site([each for each in of_month if each.cleared_s is None or each.cleared_s >= end_s])
     records, former = depot.sites.all(retired=True), depot.sites.former(start_s)
     repairs_s = _repairs_s(depot, of_month, week_s, end_s)
-    periods = [(record.id, since_s, end_s) for record in records for since_s in (start_s, week_s)]
+    periods = [(record.id, since_s, end_s) for record in records for since_s in {start_s, week_s}]
     periods += [(site_id, since_s, end_s) for site_id, since_s in repairs_s.items()]
     coverages = dict(zip(periods, depot.history.coverage(periods), strict=True))
     read_before = depot.history.sites_read_before(start_s)

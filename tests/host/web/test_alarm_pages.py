@@ -86,6 +86,8 @@ def test_an_urgent_alarm_stands_out_on_a_strip_in_the_sites_and_on_an_error_page
     become(rig, rig.alarm("n1"), kind="ice")
     page.goto("/")
     expect(page.locator(".mark.alarm")).to_have_class(["mark alarm", "mark alarm urgent"])
+    page.goto(f"/alarms/{rig.alarm('n1').id}")
+    expect(page.locator(".compared")).to_contain_text("Ice lifts all the stacks together")
     page.goto("/sites")
     expect(page.locator("td .state.alarm")).to_have_text(["Break", "Ice"])
     expect(page.locator("tr.urgent .name")).to_have_text("n2")

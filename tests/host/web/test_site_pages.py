@@ -25,6 +25,7 @@ def test_old_readings_are_silence_and_a_wrong_clock_is_named(rig, page):
     page.goto("/devices/n1")
     expect(page.locator("#standing .state").first).to_have_text("Silent")
     expect(page.locator(".notice")).to_contain_text("taken 2 h ago. The board was heard just now.")
+    expect(page.get_by_role("button", name="Accept creep")).to_have_count(0)
     page.goto("/sites?state=silent")
     expect(page.locator("td.caution")).to_have_text("2 h ago")
 

@@ -1,5 +1,6 @@
 """The tables. Times are Unix seconds. Changing one needs a migration in `migrations/versions`."""
 
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -21,6 +22,8 @@ from sqlalchemy import (
 from wirewatch.alarms import evidence
 
 metadata = MetaData()
+# Every page reads all open alarms, and a network outage opens one for each site.
+_parse_evidence = lru_cache(maxsize=8192)(evidence.from_json)
 
 
 class _EvidenceText(TypeDecorator):
@@ -31,7 +34,7 @@ class _EvidenceText(TypeDecorator):
         return evidence.to_json(value)
 
     def process_result_value(self, value: Any, dialect: Any) -> tuple[evidence.Evidence, ...]:
-        return evidence.from_json(value)
+        return _parse_evidence(value)
 
 
 def _id() -> Column:
