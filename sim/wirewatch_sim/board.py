@@ -151,7 +151,7 @@ class VirtualBoard:
         self._now_ms = self._power_at_ms = now_ms
         self._process: subprocess.Popen | None = None
         self._request: tuple[int, list[list]] | None = None
-        self._news: dict[str, Any] = {}
+        self._changes: dict[str, Any] = {}
         self._sent_conditions = MastConditions()
         self._wire_end_ms = 0
         self._has_wire = False
@@ -164,16 +164,16 @@ class VirtualBoard:
         """
         self._cut_off_ms = round(off_s * 1000)
         if at_write:
-            self._news["cut_at_write"] = at_write
+            self._changes["cut_at_write"] = at_write
         else:
             self._stop("power", self._cut_off_ms)
 
     def interrupt(self) -> None:
         """Press Ctrl-C."""
-        self._news["interrupt"] = True
+        self._changes["interrupt"] = True
 
     def disturb_sht30(self, kind: Literal["heater on", "stuck bus", "one bad CRC", "frozen driver"]) -> None:
-        self._news["disturb_sht30"] = kind
+        self._changes["disturb_sht30"] = kind
 
     def write_files(self, files: dict[str, bytes]) -> None:
         for number, contents in enumerate(files.values()):
@@ -231,17 +231,17 @@ class VirtualBoard:
         if not self._process:
             return
 
-        news, self._news = self._news, {}
+        changes, self._changes = self._changes, {}
         if not self._has_wire or self._now_ms >= self._wire_end_ms:
-            news["wire"] = self._wire_states(end_ms)
+            changes["wire"] = self._wire_states(end_ms)
         if self.conditions != self._sent_conditions:
-            news["conditions"] = asdict(self.conditions)
-            self._sent_conditions = MastConditions(**news["conditions"])
+            changes["conditions"] = asdict(self.conditions)
+            self._sent_conditions = MastConditions(**changes["conditions"])
         if output := self.modem.take_output():
-            news["modem"] = output.hex()
-        news["answer"] = answer
-        news["horizon_ms"] = min(end_ms, self._wire_end_ms, self.modem.next_event_ms or _FOREVER_MS)
-        message = json.dumps(news).encode()
+            changes["modem"] = output.hex()
+        changes["answer"] = answer
+        changes["next_exchange_ms"] = min(end_ms, self._wire_end_ms, self.modem.next_event_ms or _FOREVER_MS)
+        message = json.dumps(changes).encode()
         self._outgoing.write(len(message).to_bytes(4) + message)
         self._outgoing.flush()
 
@@ -277,7 +277,7 @@ class VirtualBoard:
                 self.formats += 1
             case "reset", [ending, writes_to_cut]:
                 if writes_to_cut > 0:
-                    self._news.setdefault("cut_at_write", writes_to_cut)
+                    self._changes.setdefault("cut_at_write", writes_to_cut)
                 self._stop(ending, _RESET_MS)
             case "stop", [ending]:
                 self._stop(ending, self._cut_off_ms if ending == "power" else _RESET_MS)

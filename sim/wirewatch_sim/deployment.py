@@ -49,7 +49,7 @@ class Deployment:
         return self.simulation.clock()
 
     def install(self, device: str, fpga: Fpga | None = None) -> VirtualBoard:
-        """Hang a board on its stacks' wires. By default the core's step answers in the gateware's place."""
+        """Put a board on its stacks. By default the core's step answers in the gateware's place."""
         enrolment = self.depot.boards.enrol(device, by=_OPERATOR)
         self.depot.updates.add_image(
             build_image(blank_bitstream()), by=_OPERATOR

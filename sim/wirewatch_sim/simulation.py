@@ -86,14 +86,16 @@ class Simulation:
         self.boards.append(board)
         wires = {1: wire, **(other_wires or {})}
         still = {channel: each(self.clock())._replace(vibration_mm=0) for channel, each in wires.items()}
-        _hang(board, {channel: partial(lambda state, _: state, state) for channel, state in still.items()})
+        _attach_wires(
+            board, {channel: partial(lambda state, _: state, state) for channel, state in still.items()}
+        )
         board.write_files(board_files(build_image(bitstream), settings, ca_pem, updates))
         lengths_cmm = {
             stack.channel: round(still[stack.channel].displacement_mm * CMM_PER_MM)
             for stack in checked.stacks
         }
         board.execute(_SET_ZERO.format(path=layout.SETTINGS, lengths_cmm=lengths_cmm))
-        _hang(board, wires)
+        _attach_wires(board, wires)
         return board
 
     def run(self, duration_s: float) -> None:
@@ -114,6 +116,6 @@ class Simulation:
             board.close()
 
 
-def _hang(board: VirtualBoard, wires: Mapping[int, Wire]) -> None:
+def _attach_wires(board: VirtualBoard, wires: Mapping[int, Wire]) -> None:
     board.wire = wires[1]
     board.other_wires = {unit: wire for unit, wire in wires.items() if unit != 1}

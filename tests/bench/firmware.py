@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.firmware.rig import START_S, Rig, running_broker
+from wirewatch.durations import DAY_S, HOUR_S
 from wirewatch_core import topics
 from wirewatch_core.batch import decode_batch
 from wirewatch_sim.board import FLASH_BLOCKS, WireState
@@ -14,7 +15,6 @@ from wirewatch_sim.fpga import Fpga, blank_bitstream
 from wirewatch_sim.line.line import simulate
 from wirewatch_sim.line.scenario import Scenario
 
-DAY_S = 86400
 ERASES_A_BLOCK = 100_000
 BITSTREAM_BYTES = 104_090
 
@@ -83,7 +83,7 @@ def measure(folder, days, wires):
         + modem.awake_ms * MODEM_AWAKE_MA
         + modem.mqtt.radio_ms * MODEM_CONNECTED_MA
     ) / 1000 + modem.mqtt.air_bytes / SENDING_BYTES_PER_S * MODEM_SENDING_MA
-    modem_mah = modem_mas / 3600 / days
+    modem_mah = modem_mas / HOUR_S / days
     converted_mwh = (MCU_MA + FPGA_AND_LED_MA) * 24 * LOGIC_V + modem_mah * MODEM_V
     erases = rig.board.erases.total() / days
     rig.board.erases.clear()

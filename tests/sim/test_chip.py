@@ -165,7 +165,7 @@ def test_the_fpga_is_loaded_edge_by_edge_and_then_answers(chip):
     assert frames.decode_reply(frames.IDENTIFY, received)[1] == (frames.IDENTITY, frames.VERSION)
 
 
-def test_the_watchdog_bites_once_and_its_bite_is_no_gap(chip):
+def test_the_watchdog_resets_once_and_that_is_no_gap(chip):
     chip.drive(pins.MODEM_SUPPLY, 1)
     chip.write(WATCHDOG + 4, 16_000_000)
     chip.write(WATCHDOG, 1 << 30)

@@ -36,7 +36,7 @@ _OPERATOR = "simulator"
 _PULL_MM, _PULL_S = 100, 2
 _STAGE_TIMEOUT_S = 900
 _KEY_TIMEOUT_S = 0.1
-_STARTING_S = 0.2  # until MicroPython heeds Ctrl-C
+_STARTING_S = 0.2  # until MicroPython reacts to Ctrl-C
 # The emulated chip works 15 times as slowly as a real one, so a command's timeouts must run as slowly.
 _SLOW_CLOCK_WIREWATCH = """
 import time

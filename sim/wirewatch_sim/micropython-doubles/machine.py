@@ -27,7 +27,7 @@ def idle() -> None:
     virtual.sleep_ms(1)
 
 
-def _bite() -> None:
+def _expire() -> None:
     virtual.ask("reset", "watchdog", virtual.writes_to_cut)
 
 
@@ -39,7 +39,7 @@ class WDT:
         self.feed()
 
     def feed(self) -> None:
-        virtual.set_alarm(_bite, virtual.now_ms + self._timeout_ms)
+        virtual.set_alarm(_expire, virtual.now_ms + self._timeout_ms)
 
 
 class Timer:

@@ -1,6 +1,6 @@
 """The virtual board's clock, and its line to the simulator. This folder runs in MicroPython.
 
-Time passes only when the firmware waits. It runs freely up to a horizon that the simulator sets, where
+Time passes only when the firmware waits. It runs freely up to a time that the simulator sets, where
 the board hands over what it has done and stays still until the simulator answers.
 """
 
@@ -21,7 +21,7 @@ alarms: dict = {}  # callback: when it is due
 _incoming = open(setup["incoming"], "rb")  # noqa: SIM115
 _outgoing = open(setup["outgoing"], "wb")  # noqa: SIM115
 _events: list = []
-_horizon_ms = _limit_ms = now_ms
+_next_exchange_ms = _limit_ms = now_ms
 _is_interrupted = False
 
 
@@ -34,8 +34,8 @@ def tell(*event: object) -> None:
 
 
 def ask(*event: object) -> object:
-    """Exchange news with the simulator now, and return its answer to this event."""
-    global _horizon_ms, _is_interrupted
+    """Exchange changes with the simulator now, and return its answer to this event."""
+    global _next_exchange_ms, _is_interrupted
     _events.append(event)
     request = json.dumps((now_ms, _events)).encode()
     _events.clear()
@@ -43,11 +43,11 @@ def ask(*event: object) -> object:
     size = _incoming.read(4)
     if not size:
         sys.exit()
-    news = json.loads(_incoming.read(int.from_bytes(size, "big")))
-    _horizon_ms = news.pop("horizon_ms")
-    _is_interrupted |= news.pop("interrupt", False)
-    answer = news.pop("answer", None)
-    for name, value in news.items():
+    changes = json.loads(_incoming.read(int.from_bytes(size, "big")))
+    _next_exchange_ms = changes.pop("next_exchange_ms")
+    _is_interrupted |= changes.pop("interrupt", False)
+    answer = changes.pop("answer", None)
+    for name, value in changes.items():
         handlers[name](value)
     _set_limit()
     return answer
@@ -73,12 +73,12 @@ def sleep_ms(duration_ms: int) -> None:
 
 def run_to(end_ms: int) -> None:
     global now_ms
-    while (next_ms := min(_horizon_ms, NEVER, *alarms.values())) <= end_ms:
+    while (next_ms := min(_next_exchange_ms, NEVER, *alarms.values())) <= end_ms:
         now_ms = max(now_ms, next_ms)
         for callback in [callback for callback, due_ms in alarms.items() if due_ms <= now_ms]:
             alarms.pop(callback, None)
             callback()
-        if _horizon_ms <= now_ms:
+        if _next_exchange_ms <= now_ms:
             ask("wait")
     now_ms = max(now_ms, end_ms)
     _set_limit()
@@ -90,4 +90,4 @@ def ticks_ms() -> int:
 
 def _set_limit() -> None:
     global _limit_ms
-    _limit_ms = 0 if _is_interrupted else min(_horizon_ms, NEVER, *alarms.values())
+    _limit_ms = 0 if _is_interrupted else min(_next_exchange_ms, NEVER, *alarms.values())
