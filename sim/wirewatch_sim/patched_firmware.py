@@ -17,6 +17,7 @@ Sampler.run = run
 """
 CRASHES = "\nraise ValueError('broken on purpose')"
 HANGS = _SAMPLER_THEN.format("time.sleep_ms(100)")
+HANGS_AT_ONCE = "\nimport time\nwhile True:\n    time.sleep_ms(100)"
 STALLS = _SAMPLER_THEN.format("yield 100")
 LEAKS = _SAMPLER_THEN.format("leaked = [leaked]")
 CRASHES_LATER = """

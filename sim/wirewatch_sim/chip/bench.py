@@ -35,6 +35,7 @@ SWING_MM = 0.5
 _OPERATOR = "simulator"
 _PULL_MM, _PULL_S = 100, 2
 _STAGE_TIMEOUT_S = 900
+_AFTER_UPLOAD_S = 2  # the board then writes to flash, and would lose an offer until it is repeated
 _KEY_TIMEOUT_S = 0.1
 _STARTING_S = 0.2  # until MicroPython reacts to Ctrl-C
 # The emulated chip works 15 times as slowly as a real one, so a command's timeouts must run as slowly.
@@ -124,6 +125,7 @@ class ChipBench:
 
     def send_firmware(self, image: FirmwareImage) -> Delivery:
         """Let time pass until the board has said what became of it."""
+        self._deployment.run(_AFTER_UPLOAD_S)
         return self._await_answers(self._depot.updates.send_firmware(image, by=_OPERATOR, trial_s=0))[0]
 
     def await_reading(self, after_s: float = 0) -> None:

@@ -14,7 +14,7 @@ from wirewatch_sim.chip.bench import PERIOD_S, SCENARIO, SWING_MM, ChipBench, ex
 from wirewatch_sim.chip.timings import time_filter
 from wirewatch_sim.deployment import Deployment
 from wirewatch_sim.line.line import simulate
-from wirewatch_sim.patched_firmware import HANGS, patched
+from wirewatch_sim.patched_firmware import HANGS_AT_ONCE, patched
 
 Figures = dict[str, int]
 
@@ -48,7 +48,7 @@ def check_one_stack(bench: ChipBench, blank_flash: bytes, figures: Figures) -> I
     yield f"the PIO counter followed {edges:,} edges, and {count} filtered readings equal the host's"
 
     good_image = bench.health(device)["image"]
-    delivery = bench.send_firmware(patched(HANGS, bench.bitstream.read_bytes()))
+    delivery = bench.send_firmware(patched(HANGS_AT_ONCE, bench.bitstream.read_bytes()))
     expect(delivery.state == "rolled back", f"an update that hangs was {delivery.state}")
     endings = [boot.ending for boot in board.boots]
     expect(endings == ["reset", "reset", "watchdog", None], f"the board's runs ended by {endings}")
