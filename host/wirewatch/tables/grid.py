@@ -17,6 +17,7 @@ PIECE_CELLS = 2_000_000
 # Logs pack to between a fifth and a fiftieth of their size. Only repetition packs further.
 MAX_EXPANSION = 200
 _ALWAYS_UNPACKED_BYTES = 16 << 20
+_NUMBER_OR_TIME = r"[+-]?\d[\d\s.,:/TZ+-]*"
 
 # Given a row, how many of the required columns it names, and how many of all wanted columns.
 HeaderScore = Callable[[Sequence[str]], tuple[int, int]]
@@ -67,7 +68,11 @@ def two_row_header(upper: Sequence[str], lower: Sequence[str], score: HeaderScor
     is_merged = any(
         left == group != "" and cell for left, group, cell in zip(groups, groups[1:], lower[1:], strict=False)
     )
-    if len(pairs) > MAX_COLUMNS or not is_merged or any(re.match(r"[+-]?\d", cell) for cell in lower):
+    if (
+        len(pairs) > MAX_COLUMNS
+        or not is_merged
+        or any(re.fullmatch(_NUMBER_OR_TIME, cell) for cell in lower)
+    ):
         return None
     repeats = _has_repeats(lower)
     # A name that is clear by itself, such as "Pulley ratio" under "Dimensions", needs no group.

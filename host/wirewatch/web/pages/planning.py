@@ -18,13 +18,14 @@ router = APIRouter()
 
 _DELIVERY_ORDER = (*FAILED, "sent", "waiting", *TAKEN, "superseded")
 _SHIPMENTS_PER_PAGE = 10
+_LIMITS_PER_PAGE = 10
 
 
 @router.get("/models")
 def models(
     request: Request, depot: DepotOfApp, page: PageNumber = 1, shipments_page: PageNumber = 1
 ) -> Response:
-    candidates = sorted(depot.models.candidates(), key=lambda each: (_is_sound(each), each.device))
+    candidates = sorted(depot.models.candidates(), key=lambda each: (_has_no_warning(each), each.device))
     offset = (shipments_page - 1) * _SHIPMENTS_PER_PAGE
     shipments = depot.shipments.all(_SHIPMENTS_PER_PAGE + 1, offset, [ParameterUpdate.name])
     return render(
@@ -34,7 +35,7 @@ def models(
         progress=depot.models.progress(),
         count=len(candidates),
         page=Page.of_all([(candidate, _is_worse(candidate)) for candidate in candidates], page),
-        sound_ids=[candidate.id for candidate in candidates if _is_sound(candidate)],
+        ready_ids=[candidate.id for candidate in candidates if _has_no_warning(candidate)],
         shipments=Page(shipments_page, shipments[:_SHIPMENTS_PER_PAGE], len(shipments) > _SHIPMENTS_PER_PAGE),
         automatic=depot.policy().train_automatically,
     )
@@ -44,7 +45,7 @@ def _is_worse(candidate: Candidate) -> bool:
     return (candidate.error_mm or 0) > (candidate.running_error_mm or math.inf)
 
 
-def _is_sound(candidate: Candidate) -> bool:
+def _has_no_warning(candidate: Candidate) -> bool:
     return not candidate.warnings and not _is_worse(candidate)
 
 
@@ -56,7 +57,13 @@ def shipment(request: Request, depot: DepotOfApp, shipment_id: int, page: PageNu
 
 
 @router.get("/outlook")
-def outlook_page(request: Request, monitor: MonitorOfApp, search: str = "", page: PageNumber = 1) -> Response:
+def outlook_page(
+    request: Request,
+    monitor: MonitorOfApp,
+    search: str = "",
+    page: PageNumber = 1,
+    limits_page: PageNumber = 1,
+) -> Response:
     """One unreadable file does not hide the other."""
     depot, zone = monitor.depot, request.app.state.zone
     limits = partial(outlook.limits, views=monitor.overview(), zone=zone)
@@ -66,7 +73,7 @@ def outlook_page(request: Request, monitor: MonitorOfApp, search: str = "", page
             tables[name] = read(depot.data_dir)
         except InputError as error:
             errors[name] = str(error)
-    weather, life = tables.get("weather"), tables.get("life")
+    weather, life, at_limit = map(tables.get, ("weather", "life", "limits"))
     today = outlook.today(depot.now_s(), zone)
     ranked = list(enumerate((outlook.as_of(row, today, zone) for row in life.rows) if life else [], 1))
     return render(
@@ -77,7 +84,8 @@ def outlook_page(request: Request, monitor: MonitorOfApp, search: str = "", page
         weather=weather,
         today=today,
         days=outlook.days_to_show(weather.rows, today) if weather else [],
-        limits=tables.get("limits"),
+        limits=at_limit,
+        limits_page=Page.of_all(at_limit.rows if at_limit else [], limits_page, _LIMITS_PER_PAGE),
         life=life,
         page=Page.of_all(
             SiteSearch(search).best_first(ranked, lambda pair: (None, [pair[1]["asset"]])), page

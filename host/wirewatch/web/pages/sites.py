@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from wirewatch.monitor.store.records import SiteView, State
-from wirewatch.web import alarm_lists, fleet, outlook
+from wirewatch.web import alarm_lists, outlook, site_lists
 from wirewatch.web.context import DepotOfApp, MonitorOfApp
 from wirewatch.web.pages.frame import Page, PageNumber, render
 from wirewatch.web.search import SiteSearch
@@ -25,6 +25,7 @@ Order = Literal["state", "device", "place", "deviation", "creep", "travel", "lim
 _WEAK_SIGNAL_DBM = -100
 
 environment.filters.update(travel_share=travel_share, wire_of=wire_of)
+environment.tests.update(urgent=site_lists.is_urgent)
 
 
 @dataclass(frozen=True)
@@ -34,37 +35,39 @@ class Filters:
     state: State | None = None
 
 
-def _forecast(view: SiteView, name: str, unknown: float) -> float:
+def _status_value(view: SiteView, name: str, unknown: float) -> float:
     value = getattr(view.status, name, None)
     return unknown if value is None else value
 
 
 # Each order puts the worst first.
 _ORDERS: dict[Order, Callable[[SiteView], Any]] = {
-    "state": fleet.severity,
+    "state": site_lists.severity,
     "device": lambda view: view.record.site.device,
     "place": lambda view: (view.record.site.line or "", view.record.site.km or 0),
-    "deviation": lambda view: -abs(_forecast(view, "deviation_mm", 0)),
-    "creep": lambda view: -abs(_forecast(view, "creep_mm_per_month", 0)),
-    "travel": lambda view: _forecast(view, "travel_left_mm", math.inf),
-    "limit": lambda view: _forecast(view, "days_to_travel_limit", math.inf),
-    "heard": lambda view: view.record.heard_s or 0,
+    "deviation": lambda view: -abs(_status_value(view, "deviation_mm", 0)),
+    "creep": lambda view: -abs(_status_value(view, "creep_mm_per_month", 0)),
+    "travel": lambda view: _status_value(view, "travel_left_mm", math.inf),
+    "limit": lambda view: _status_value(view, "days_to_travel_limit", math.inf),
+    "heard": lambda view: view.latest.time_s if view.latest else 0,
 }
 
 
 @router.get("/")
 def overview(request: Request, monitor: MonitorOfApp, filters: Annotated[Filters, Depends()]) -> Response:
     now_s = monitor.depot.now_s()
-    everything = sorted(monitor.overview(), key=fleet.severity)
+    everything = sorted(monitor.overview(), key=site_lists.severity)
     search = SiteSearch(filters.search)
-    found = fleet.find(monitor, everything, search, filters.line)
+    found = site_lists.find(monitor, everything, search, filters.line)
     matches = [each for each in found if each.has_state(filters.state)]
     views = [each.view for each in matches if each.view]
     if search:
-        views.sort(key=fleet.severity)
-    alarms = (alarm for view in views for alarm in view.alarms if not alarm_lists.is_shelved(alarm, now_s))
-    sites = {view.record.id: view.record.site for view in views if view.alarms}
-    rows, event_members = alarm_lists.one_row_an_event(alarm_lists.by_priority(alarms, now_s), sites)
+        views.sort(key=site_lists.severity)
+    alarms = [each for view in everything for each in view.alarms if not alarm_lists.is_shelved(each, now_s)]
+    sites = {view.record.id: view.record.site for view in everything if view.alarms}
+    shown_ids = {view.record.id for view in views}
+    shown = alarm_lists.by_priority((alarm for alarm in alarms if alarm.site_id in shown_ids), now_s)
+    rows, event_members = alarm_lists.one_row_an_event(shown, alarms, sites)
     return render(
         request,
         "overview.html",
@@ -74,7 +77,7 @@ def overview(request: Request, monitor: MonitorOfApp, filters: Annotated[Filters
         matches=matches if search else None,
         counts=Counter(each.view.state for each in found if each.view),
         views=views,
-        strips=fleet.strips(views, everything),
+        strips=site_lists.strips(views, everything),
         alarms=rows,
         event_members=event_members,
         sites=sites,
@@ -91,7 +94,9 @@ def site_list(
     page: PageNumber = 1,
 ) -> Response:
     search = SiteSearch(filters.search)
-    found = fleet.find(monitor, sorted(monitor.overview(), key=fleet.severity), search, filters.line)
+    found = site_lists.find(
+        monitor, sorted(monitor.overview(), key=site_lists.severity), search, filters.line
+    )
     matches = [each for each in found if each.has_state(filters.state)]
     views = [each.view for each in matches if each.view]
     if sort:
@@ -134,6 +139,9 @@ def site_page(request: Request, monitor: MonitorOfApp, site_id: int) -> Response
         events=depot.audit.find(site_id=site_id, limit=10),
         markable_work=depot.work.markable(site_id),
         former_names=depot.sites.former_names().get(record.board.name, []),
+        same_board=[
+            each.site.device for each in depot.sites.on_board(record.board.name) if each.id != site_id
+        ],
         summary=model and model.summary,
         health_facts=_health_facts(record.health or {}),
     )
@@ -143,7 +151,7 @@ def site_page(request: Request, monitor: MonitorOfApp, site_id: int) -> Response
 def tension_length_page(request: Request, monitor: MonitorOfApp, site_id: int) -> Response:
     """It is found by any of its sites, since a name may be used on several lines."""
     record = monitor.depot.sites.get(site_id)
-    views = sorted(fleet.of_tension_length(monitor, record), key=fleet.severity)
+    views = sorted(site_lists.of_tension_length(monitor, record), key=site_lists.severity)
     return render(
         request,
         "tension_length.html",
