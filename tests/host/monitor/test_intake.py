@@ -92,6 +92,21 @@ def test_an_urgent_batch_raises_a_break_ahead_of_its_backlog_and_mqtt_tells_of_i
     assert stored_times(depot, site_id) == readings["time_s"].tolist()
 
 
+def test_a_backlog_behind_a_sudden_rise_keeps_its_times_and_is_no_fall(depot, monitor, clock):
+    (site_id,) = add_sites(depot, "a")
+    readings = np.concatenate([calm(NOON_S - DAY_S, NOON_S - 120), calm(NOON_S - 120, NOON_S, -600)])
+    monitor.preload({"a": readings[:-244]})
+    with join(monitor, "a") as device:
+        device.publish(as_batch(readings[-4:], urgent=True))
+        device.next_message()
+        clock.now_s += 3600  # the link is lost again
+        for part in np.split(readings[-244:], [80, 160, 240]):
+            device.publish(as_batch(part))
+            device.next_message()
+    assert stored_times(depot, site_id) == readings["time_s"].tolist()
+    assert "clock wrong" not in [event.action for event in depot.audit.find(site_id)]
+
+
 def test_a_clock_far_ahead_loses_nothing_and_blinds_nothing(depot, monitor, clock):
     (site_id,) = add_sites(depot, "a")
     with join(monitor, "a") as device:

@@ -7,7 +7,7 @@ import numpy as np
 
 from wirewatch.durations import DAY_S, HOUR_S, MINUTE_S
 from wirewatch.monitor.evaluation.old_logs import OLD_S, OldReadings
-from wirewatch.monitor.store.packing import REDATED, UNFILTERED
+from wirewatch.monitor.store.packing import OUT_OF_TURN, REDATED, UNFILTERED
 
 # A clock that has lost its time starts again in 1970, 1980, 2000 or 2004.
 EARLIEST_S = 1_104_537_600  # 2005
@@ -115,8 +115,12 @@ class SenderClock:
         near = known[abs(known["time_s"] - last_s) <= NEAR_S]
         is_between = (near["time_s"] < last_s).any() and (near["time_s"] > last_s).any()
         is_below_near = (last["displacement_mm"] - near["displacement_mm"] > _OTHER_LEVEL_MM).all()
-        if is_between and (is_below_near or _has_no_gap(near["time_s"])):
+        # If the urgent readings show a rise, the backlog behind them is lower, and would pass for a fall.
+        is_backlog = not is_logger and newest["flags"] & ~last["flags"] & OUT_OF_TURN
+        if is_between and (_has_no_gap(near["time_s"]) or (is_below_near and not is_backlog)):
             return True
+        if is_backlog:
+            return False
         span_s, passed_s = np.ptp(behind["time_s"]), max(0, now_s - newest["time_s"])
         old = self.old_readings
         if span_s > passed_s + SLACK_S or (old and old.span_s > now_s - old.newest_before_s + SLACK_S):

@@ -5,6 +5,7 @@ from itertools import repeat
 from math import nan
 from typing import Any
 
+from wirewatch.monitor.store.packing import OUT_OF_TURN
 from wirewatch.readings import READING
 from wirewatch_core import reading
 from wirewatch_core.batch import Batch
@@ -24,5 +25,7 @@ def batch_rows(batch: Batch) -> dict[int, list[Row]]:
     for place, (channel, version) in enumerate(sorted(batch.parameter_versions.items())):
         named: dict[str, Iterable] = dict(zip(reading.NAMES, reading.of_stack(columns, place), strict=True))
         named["parameter_version"] = repeat(version)
+        if batch.urgent:
+            named["flags"] = [flags | OUT_OF_TURN for flags in named["flags"]]
         rows[channel] = list(zip(*(named[name] for name in READING.names or ()), strict=False))
     return rows

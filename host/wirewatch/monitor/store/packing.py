@@ -20,6 +20,8 @@ UNFILTERED = -1
 # which are kept but not evaluated. The second marks a reading that is dated by its arrival.
 CLOCK_AHEAD = 1 << 8
 REDATED = 1 << 9
+# Our board sent it in an urgent batch, so older readings are still to come.
+OUT_OF_TURN = 1 << 10
 # The logger gave a height, so the length depends on the site's max_length_mm at the time.
 FROM_HEIGHT = 1 << 12
 
