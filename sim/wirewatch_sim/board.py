@@ -24,7 +24,7 @@ from wirewatch_sim.sensors import floating_level
 
 FLASH_BLOCKS = 352  # the 1408 kB that the RPI_PICO build leaves for files
 # An RP2040 has about 210 kB free, and the doubles take 40. Objects here are up to twice their size there.
-# This leaves less free than the emulated chip has with the same firmware.
+# So this size says nothing about a board. `make chip` measures the heap, also with four stacks.
 HEAP_KB = 360
 WIRE_STEP_MS = 10_000
 
