@@ -12,6 +12,8 @@ from wirewatch_core.signing import KEY_BYTES
 
 Fields = Mapping[str, Any]
 
+_WHOLE = re.compile(r"\d{1,12}(\.0+)?")  # some programs write 10.0 in a column that has empty cells
+
 # These come from the depot. The values here only let the others be checked before a board is touched.
 _FROM_DEPOT = {
     "version": formats.newest(formats.SETTINGS),
@@ -56,7 +58,7 @@ def _typed(texts: Mapping[str, str]) -> dict[str, str | int]:
         raise InputError("settings and their names must be printable ASCII")
     numbers = {name for name, value in _defaults().items() if isinstance(value, int)}
     return {
-        name: int(text) if split_channel(name)[0] in numbers and re.fullmatch(r"\d{1,12}", text) else text
+        name: int(float(text)) if split_channel(name)[0] in numbers and _WHOLE.fullmatch(text) else text
         for name, text in texts.items()
     }
 

@@ -153,7 +153,7 @@ def test_a_list_is_flashed_as_each_board_is_plugged_in_and_can_be_resumed(bench,
 
 def test_a_sites_table_is_a_list_of_boards(tmp_path):
     path = tmp_path / "sites.csv"
-    path.write_text("device,board,channel,km,Period s\nm1-c,m1,1,2.5,10\nm1-m,m1,2,2.5,\nw07,,,3,\n")
+    path.write_text("device,board,channel,km,Period s\nm1-c,m1,1,2.5,10.0\nm1-m,m1,2,2.5,\nw07,,,3,\n")
     assert read_board_list(path) == {"m1": {"period_s": 10}, "w07": {}}
     path.write_text("board,apn\nm1,a\nm1,b\n")
     with pytest.raises(InputError, match="the board m1 give different values of apn"):
