@@ -12,7 +12,7 @@ from wirewatch.errors import SetupError
 
 _CONDA_SPECS = {
     "iverilog": "iverilog >=12",
-    "micropython": "micropython >=1.27",
+    "micropython": "micropython >=1.28",
     "mosquitto": "mosquitto >=2.0.20",
     "pg_ctl": "postgresql >=15",
     "verilator": "verilator >=5.036",
