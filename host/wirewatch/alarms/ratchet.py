@@ -157,10 +157,11 @@ def watch_ratchet(
     has_begun = state.last_mm - state.earlier_mm > JUMP_MM and not state.dropped_s
     from_mm = state.earlier_mm if has_begun else state.last_mm
     drop_mm = length_mm - from_mm
-    if drop_mm >= LEAST_DROP_MM and state.fitted and not is_working:
+    if drop_mm >= LEAST_DROP_MM and state.fitted:
         returned_mm = state.earlier_held_up_mm if state.earlier_held_up_mm > drop_mm / 2 else 0.0
         is_quick = state.fitted == HAS_RATCHET and time_s - state.sparse_s > QUICK_S
-        state.sure_mm = SURE_DROP_MM + returned_mm if is_quick else np.inf
+        # A crew lowers the weights that far too, so during work only a long standstill counts.
+        state.sure_mm = SURE_DROP_MM + returned_mm if is_quick and not is_working else np.inf
         state.proof_mm = STIFF_PROOF_MM if returned_mm else PROOF_MM
         state.was_iced = state.iced_mm > max(LEAST_DROP_MM, drop_mm / 2)
         state.dropped_s, state.from_mm, state.thermal_mm = previous_s, from_mm, thermal_mm

@@ -1,8 +1,20 @@
 import numpy as np
 import pytest
 
-from tests.host.alarms.open_line import alarms_of, change, fault, hours, models, watched
+from tests.host.alarms.open_line import (
+    START_S,
+    alarms_of,
+    change,
+    fault,
+    healthy_line,
+    hours,
+    models,
+    watched,
+)
 from tests.host.watching import whats
+from wirewatch.durations import HOUR_S
+from wirewatch.replay import replay
+from wirewatch.work import Work
 
 STACK = "t2a-c"
 
@@ -55,6 +67,17 @@ def test_the_repair_of_a_step_does_not_excuse_a_drop_days_later():
     readings = watched(fault(STACK, "step", 10, 58, 110), fault(STACK, "break", 122, 128, 140))
     (alarm,) = [alarm for alarm in alarms_of(readings) if alarm.kind == "break"]
     assert 0 < hours(alarm.raised_s) - 122 <= 1 / 6
+
+
+@pytest.mark.parametrize("retensioning", [False, True])
+@pytest.mark.parametrize("last_h", [28, 130])
+@pytest.mark.parametrize("kind", ["break", "step"])
+def test_a_work_window_hides_an_adjustment_but_not_a_break(kind, last_h, retensioning):
+    work = {STACK: [Work(START_S + 25 * HOUR_S, START_S + last_h * HOUR_S, retensioning)]}
+    readings = watched(fault(STACK, kind, 26, 200, 160))
+    alarms = replay(readings, healthy_line().sites, models(), work=work).alarms
+    urgent = [(alarm.kind, alarm.cleared_s, hours(alarm.raised_s) < 40) for alarm in alarms if alarm.urgent]
+    assert urgent == [("break", None, True)] * (kind == "break")
 
 
 def test_a_load_coming_off_is_no_break():
