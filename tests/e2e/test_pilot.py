@@ -14,7 +14,7 @@ PAGE = "docs/pilot.md"
 def form(output):
     """Without what changes from run to run: numbers, their plurals, the evidence and the columns' widths."""
     output = re.sub(r"\b[0-9a-f]{8}\b", "0", re.sub(r"The weights (?!of).*\.", "EVIDENCE", output))
-    numberless = re.sub(r"(?<![\w-])-?\d[\d,.:-]*", "0", output)
+    numberless = re.sub(r"(?<![\w-])-?\d[\dT,.:-]*", "0", output)
     return [" ".join(line.split()) for line in re.sub(r"(0 [a-z]+?)s?\b", r"\1", numberless).splitlines()]
 
 

@@ -52,6 +52,8 @@ def test_datapath_bench_catches(mutation, iverilog, tmp_path):
 
 @pytest.mark.parametrize("mutation", PORT_MUTATIONS)
 def test_protocol_bench_catches(mutation, iverilog, tmp_path):
-    design = Simulator(iverilog, tmp_path, mutant_verilog("port", "Accelerator", *PORT_MUTATIONS[mutation]))
+    design = Simulator(
+        iverilog, tmp_path, mutant_verilog("port", "AcceleratorCore", *PORT_MUTATIONS[mutation])
+    )
     with pytest.raises(GatewareError, match="MISO differs"):
         design.run(PROTOCOL_BENCH)

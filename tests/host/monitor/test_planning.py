@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.host.monitor.rig import BY, DAY_S, HOUR_S, NOON_S, calm, site
+from wirewatch.alarms.forecast import SUNNY_DAY_K
 from wirewatch.cli import main
 from wirewatch.errors import InputError
 from wirewatch.monitor.planning.faults import real_faults
@@ -54,13 +55,13 @@ def alarm(depot, site_id, kind, days_ago, verdict, cause=None):
 def test_a_forecast_lists_the_stacks_that_it_grounds_or_tops_out(depot, tmp_path):
     readings, line = calm(NOON_S - 2 * DAY_S, NOON_S), site("any").length_mm
     add(depot, "roomy", readings)
-    add(depot, "low", readings, max_length_mm=line(33.0))
-    add(depot, "nearly", readings, max_length_mm=line(38.0))
+    add(depot, "low", readings, max_length_mm=line(33.0 + SUNNY_DAY_K))
+    add(depot, "nearly", readings, max_length_mm=line(38.0 + SUNNY_DAY_K))
     add(
         depot,
         "hill",
         readings,
-        max_length_mm=line(33.0),
+        max_length_mm=line(33.0 + SUNNY_DAY_K),
         line="Hill",
         min_length_mm=line(-4.0),
         min_temperature_c=-4,
