@@ -12,8 +12,9 @@ demo: .venv/.base
 
 install: .venv/.all
 
+# One process more than the cores, since some tests wait for a board that runs in real time.
 test: .venv/.dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 5 --dist worksteal
 
 check: .venv/.dev build/typings
 	$(BIN)/ruff format --check
